@@ -1,0 +1,24 @@
+"""Ordering of version strings, without `packaging`."""
+
+from __future__ import annotations
+
+import re
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """The leading dotted numbers: (1, 21, 0) for "1.21.0+jp62.1", and () if there are none."""
+    match = re.match(r"[0-9]{1,9}(\.[0-9]{1,9})*", version)
+    return tuple(map(int, match.group().split("."))) if match else ()
+
+
+def label(version: str) -> list[str]:
+    """The parts of the local label: ["jp62", "cuda", "1"] for "1.21.0+jp62.cuda.1"."""
+    return re.findall(r"[a-z0-9]+", version.partition("+")[2].lower())
+
+
+def order(version: str) -> tuple[tuple[int, ...], list[tuple[int, str]]]:
+    """PEP 440's order for final releases: in a label, a number beats a word."""
+    return numbers(version), [
+        (int(part), "") if re.fullmatch(r"[0-9]{1,18}", part) else (-1, part)
+        for part in label(version)
+    ]
