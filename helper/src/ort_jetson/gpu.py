@@ -13,7 +13,7 @@ JETSON_SMS = frozenset(_SM_OF_CHIP.values())
 # The kernel's chip ids (include/soc/tegra/fuse.h), which a container can read too.
 _SM_OF_CHIP_ID = {0x21: 53, 0x18: 62, 0x19: 72, 0x23: 87, 0x26: 110}
 # L4T 32, 34, 35 and 39 each serve several chips.
-_SM_OF_L4T = {(36,): 87, (38,): 110}
+_SM_OF_L4T = {"36": 87, "38": 110}
 # Names, code names and module part numbers. An "Orin Nano" must not be taken for a Nano.
 _SM_OF_MODEL = (
     (r"thor|p3834", 110),
@@ -49,7 +49,7 @@ def sm_from_files(fs: RootFS, l4t: str | None, release_line: str) -> int | None:
     if re.search(r"BOARD:\s*t210ref", release_line, re.IGNORECASE):
         return 53
     return (
-        _SM_OF_L4T.get(numbers(l4t or "")[:1])
+        _SM_OF_L4T.get((l4t or "").partition(".")[0])
         or _named(compatible, _SM_OF_MODEL)
         or _named(" ".join(device_tree(fs, "model")), _SM_OF_MODEL)
     )

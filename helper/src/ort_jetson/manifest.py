@@ -94,14 +94,15 @@ class Manifest:
     @classmethod
     def from_wheel(cls, path: Path | str | IO[bytes]) -> Manifest:
         pattern = re.compile(rf"[^/]+\.dist-info/{re.escape(FILE_NAME)}")
+        name = path if isinstance(path, (Path, str)) else path.name
         try:
             with zipfile.ZipFile(path) as wheel:
-                for name in filter(pattern.fullmatch, wheel.namelist()):
-                    with wheel.open(name) as file:
+                for member in filter(pattern.fullmatch, wheel.namelist()):
+                    with wheel.open(member) as file:
                         return cls.from_json(file.read(MAX_BYTES + 1))
         except ZIP_ERRORS as error:
-            raise ManifestError(f"{path} cannot be read as a wheel: {error}") from None
-        raise ManifestError(f"{path} has no {FILE_NAME}, so onnxruntime-jetson did not build it")
+            raise ManifestError(f"{name} cannot be read as a wheel: {error}") from None
+        raise ManifestError(f"{name} has no {FILE_NAME}, so onnxruntime-jetson did not build it")
 
     def lists(self, l4t: str | None) -> bool:
         """Whether the wheel was made for this L4T release."""

@@ -1,0 +1,124 @@
+"""The command line's grammar."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from pathlib import Path
+from typing import NoReturn
+
+from . import __version__
+from .invocation import printable, redact
+
+INDEX_VARIABLE = "ORT_JETSON_INDEX"
+DEFAULT_TIMEOUT = 300  # seconds for each of doctor's steps; TensorRT builds an engine in one
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(redact(message)))  # it quotes the arguments
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="ort-jetson",
+        description="Install the right ONNX Runtime wheel on a Jetson, and prove that it uses "
+        "the GPU.",
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="version", version=f"ort-jetson {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *, json: bool = False) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if json:
+            sub.add_argument("--json", action="store_true", help="print JSON")
+        return sub
+
+    detect = command("detect", "show what this machine is and has", json=True)
+    install = command("install", "install the wheel that fits, then run doctor")
+    pin = command("pin", "print hashed pins for a project's lock file")
+    doctor = command(
+        "doctor", "find out whether ONNX Runtime runs on the GPU, or why not", json=True
+    )
+    warmup = command("warmup", "build and cache TensorRT's engine, and time a model", json=True)
+
+    for sub, needs in ((detect, ""), (install, "; needs --dry-run")):
+        sub.add_argument(
+            "--root", type=_folder, metavar="DIR", help=f"a mounted or copied file system{needs}"
+        )
+    index = os.environ.get(INDEX_VARIABLE) or None
+    for sub in (install, pin):
+        sub.add_argument(
+            "--index",
+            default=index,
+            required=index is None,
+            metavar="URL|FOLDER",
+            help=f"an index, a package server or a wheelhouse (default: ${INDEX_VARIABLE})",
+        )
+        sub.add_argument(
+            "--target", required=sub is pin, help="such as jp62, or jp6 for its newest"
+        )
+        sub.add_argument("--version", help="such as 1.21.0, or 1.21.0+jp62.1 for one build")
+    for sub in (install, doctor):
+        sub.add_argument("--no-gpu", action="store_true", help="check everything but the GPU")
+
+    install.add_argument("--upgrade", action="store_true", help="replace an older wheel that fits")
+    install.add_argument("--dry-run", action="store_true", help="only say what would be done")
+    install.add_argument(
+        "--break-system-packages", action="store_true", help="use an externally managed Python"
+    )
+    pin.add_argument("--format", choices=("requirements", "uv"), default="requirements")
+    doctor.add_argument("model", nargs="?", type=Path, metavar="MODEL", help="an .onnx file")
+    doctor.add_argument(
+        "--timeout",
+        type=_positive,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help="when a step counts as hung (default: %(default)s)",
+    )
+    _warmup_options(warmup)
+    return top
+
+
+def _warmup_options(warmup: argparse.ArgumentParser) -> None:
+    add = warmup.add_argument
+    add("model", type=Path, metavar="MODEL", help="an .onnx file")
+    add("--fp16", action="store_true", help="let TensorRT use half precision")
+    add("--int8", action="store_true", help="let TensorRT use int8")
+    add("--dla-core", type=int, metavar="N", help="run on this DLA core; needs --fp16 or --int8")
+    add("--cache", metavar="DIR", help="default: $ORT_JETSON_CACHE, or ~/.cache/ort-jetson")
+    add("--runs", type=_positive, default=50, metavar="N", help="timed runs (default: %(default)s)")
+    for option, kind, metavar, summary in (
+        ("--shape", _shape, "INPUT=SHAPE", "1x3x640x640, or MIN:MAX, or MIN:OPTIMAL:MAX"),
+        ("--option", _option, "KEY=VALUE", "any option of the TensorRT or CUDA provider"),
+        ("--provider", str, "NAME", "tensorrt, cuda or cpu (default: all that the wheel has)"),
+    ):
+        add(option, type=kind, action="append", default=[], metavar=metavar, help=summary)
+
+
+def _folder(text: str) -> Path:
+    if not os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    return Path(text)
+
+
+def _positive(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
+    return int(text)
+
+
+def _shape(text: str) -> tuple[str, list[list[int]]]:
+    name, _, value = text.rpartition("=")
+    if not (name and re.fullmatch(r"[0-9]{1,12}([x:][0-9]{1,12})*", value.lower())):
+        raise argparse.ArgumentTypeError(f"{text} is not like images=1x3x640x640")
+    return name, [[int(size) for size in shape.split("x")] for shape in value.lower().split(":")]
+
+
+def _option(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{text} is not like trt_max_workspace_size=1073741824")
+    return key, value

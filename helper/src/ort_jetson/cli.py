@@ -1,0 +1,138 @@
+"""The `ort-jetson` command. Each subcommand imports its own code, so `detect` starts quickly."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+from typing import Sequence
+
+from .arguments import parser
+from .errors import Error, Exit
+from .invocation import printable, redact, say
+from .machine import Machine, detect
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    grammar = parser()
+    options = grammar.parse_args(argv)
+    if options.command == "install" and options.root and not options.dry_run:
+        grammar.error("install --root needs --dry-run: it installs only into the running Python")
+    # So that `docker stop` or a dropped ssh connection also puts the environment back.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        return int(_COMMANDS[options.command](options))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.ERROR
+    except (Error, OSError) as error:
+        print(printable(redact(f"error: {error}")), file=sys.stderr)
+        return getattr(error, "exit_code", Exit.ERROR)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return Exit.INTERRUPTED
+
+
+def _detect(options: Namespace) -> Exit:
+    machine = detect(options.root or Path("/"))
+    if options.json:
+        print(json.dumps(machine.facts(), indent=2))
+        return Exit.OK
+    memory = machine.memory_bytes
+    rows = {
+        "Board": machine.board,
+        "Machine": machine.machine,
+        "L4T": machine.l4t,
+        "JetPack": machine.jetpack,
+        "SM": machine.sm,
+        "CUDA": machine.cuda,
+        "cuDNN": machine.cudnn,
+        "TensorRT": machine.tensorrt,
+        "glibc": machine.glibc,
+        "GLIBCXX": machine.glibcxx,
+        "Python": machine.python,
+        "Memory": memory and f"{memory / 2**30:.1f} GiB",
+        "Container": "yes" if machine.container else "no",
+    }
+    say("\n".join(f"{name:<11}{value or 'not found'}" for name, value in rows.items()))
+    return Exit.OK
+
+
+def _install(options: Namespace) -> Exit:
+    from . import doctor, install
+    from .index.catalog import Catalog
+    from .index.choose import refuse_jetpack_4
+
+    machine = detect(options.root or Path("/"))
+    refuse_jetpack_4(machine)
+    request = install.Request(
+        options.target,
+        options.version,
+        options.upgrade,
+        options.dry_run,
+        options.break_system_packages,
+    )
+    with tempfile.TemporaryDirectory(prefix="ort-jetson-") as downloads:
+        step = install.announce if options.root else install.install
+        step(Catalog(options.index, Path(downloads)), machine, request)
+    if options.dry_run:
+        return Exit.OK
+    gpu = not options.no_gpu and (options.target is None or _driver_in_sight(machine))
+    report = doctor.examine(machine, gpu=gpu)
+    say(f"\n{report.to_text()}")
+    return report.exit_code
+
+
+def _driver_in_sight(machine: Machine) -> bool:
+    """In `docker build` on a Jetson, the kernel tells the chip, yet there is no driver."""
+    return bool(machine.sm and machine.libraries and machine.libraries.find("libcuda.so.1"))
+
+
+def _pin(options: Namespace) -> Exit:
+    from .index.catalog import Catalog
+    from .index.pin import pins
+
+    with tempfile.TemporaryDirectory(prefix="ort-jetson-") as downloads:
+        catalog = Catalog(options.index, Path(downloads))
+        print(printable(pins(catalog, options.target, options.version, options.format)))
+    return Exit.OK
+
+
+def _doctor(options: Namespace) -> Exit:
+    from .doctor import examine
+
+    report = examine(detect(), options.model, not options.no_gpu, options.timeout)
+    print(json.dumps(report.to_dict(), indent=2) if options.json else printable(report.to_text()))
+    return report.exit_code
+
+
+def _warmup(options: Namespace) -> Exit:
+    from dataclasses import asdict
+
+    from .inference import warmup
+    from .inference.settings import Settings, provider_name
+
+    shapes, extra = dict(options.shape), dict(options.option)
+    settings = Settings(options.fp16, options.int8, options.dla_core, shapes, extra, options.cache)
+    providers = list(dict.fromkeys(map(provider_name, options.provider)))
+    timings = warmup.warm_up(options.model, settings, providers, options.runs)
+    if options.json:
+        print(json.dumps({"providers": [asdict(timing) for timing in timings]}, indent=2))
+    else:
+        print(printable(warmup.table(timings)))
+    return warmup.exit_code(timings)
+
+
+_COMMANDS = {
+    "detect": _detect,
+    "install": _install,
+    "pin": _pin,
+    "doctor": _doctor,
+    "warmup": _warmup,
+}

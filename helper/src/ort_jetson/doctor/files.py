@@ -1,0 +1,70 @@
+"""Faults in what is installed, found without importing it."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Iterator, Sequence
+
+from .. import receipt
+from ..environment import Copy
+from ..install.destination import removal_command
+from ..manifest import ManifestError
+from .findings import Finding
+
+
+def check(copies: Sequence[Copy]) -> Iterator[Finding]:
+    """`copies[0]` is the one that an import reaches."""
+    copy, install = copies[0], receipt.install_command()
+    for other in copies[1:]:
+        if _is_gpu_build(other) and not _is_gpu_build(copy):
+            yield Finding("shadowed", f"{copy} hides {other}", removal_command(copy))
+    if len(copy.owners) > 1:
+        hurt = [(dist, len(dist.damaged())) for dist in copy.owners]
+        harm = "".join(
+            f"\n{n} of the files of {dist} are overwritten or gone" for dist, n in hurt if n
+        )
+        yield Finding(
+            "conflict",
+            f"{' and '.join(map(str, copy.owners))} own the same files{harm}",
+            install,
+        )
+    elif copy.owners and (damaged := copy.owners[0].damaged()):
+        yield Finding(
+            "damaged",
+            f"{len(damaged)} of the files of {copy.owners[0]} are changed or gone, such as "
+            f"{damaged[0]}\nUninstalling another onnxruntime distribution does this.",
+            install,
+        )
+    for stray in copy.strays():
+        yield Finding(
+            "shadowing-extension",
+            f"{stray} is left over from another build, and Python loads it instead of this one's",
+            shlex.join(["rm", str(stray)]),
+        )
+    if len(copy.owners) == 1:
+        yield from _check_identity(copy, install)
+
+
+def _check_identity(copy: Copy, install: str) -> Iterator[Finding]:
+    dist, last = copy.owners[0], receipt.read()
+    try:
+        ours = dist.manifest() is not None
+    except ManifestError as error:
+        yield Finding("damaged", f"in {dist.info}, {error}", install)
+        return
+    before = copy.guard.version if copy.guard else last and last.installed
+    if before and not ours:
+        message = (
+            f"{dist} has replaced the Jetson build {before}, as `pip install -U` or `uv sync` does"
+        )
+        yield Finding("replaced", message, install, "warning")
+    elif ours and _is_gpu_build(copy) and not (copy.guard and before == dist.version):
+        message = (
+            f"the empty onnxruntime {dist.version} is not installed, so the next package that "
+            "requires onnxruntime will overwrite the GPU build"
+        )
+        yield Finding("unguarded", message, install, "warning")
+
+
+def _is_gpu_build(copy: Copy) -> bool:
+    return any(dist.name.endswith("-gpu") for dist in copy.owners)

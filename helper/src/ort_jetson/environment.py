@@ -1,0 +1,186 @@
+"""What is installed in this Python, read from disk without importing any of it."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import os
+import re
+import site
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+from .digest import sha256
+from .index.listing import EMPTY_PROJECT, canonical
+from .manifest import FILE_NAME, Manifest
+
+PACKAGE = "onnxruntime"
+EXTENSION = "onnxruntime_pybind11_state"
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """An installed distribution. `importlib.metadata` hides the files that have gone missing."""
+
+    info: Path  # its .dist-info or .egg-info
+
+    @property
+    def site(self) -> Path:
+        return self.info.parent
+
+    @property
+    def name(self) -> str:
+        return canonical(self.info.stem.split("-")[0])
+
+    @cached_property
+    def version(self) -> str:
+        match = re.search(r"^Version: *(\S+)", self._metadata, re.MULTILINE)
+        return match[1] if match else self.info.stem.partition("-")[2].partition("-")[0]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @property
+    def installer(self) -> str:
+        return self._read("INSTALLER").strip()
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """RECORD: each path, relative to `site`, with its hash if it has one."""
+        lines = self._read("RECORD").replace("\0", "").splitlines()
+        rows = (next(csv.reader([line[:8192]])) for line in lines if line)
+        return {row[0]: row[1] for row in rows if len(row) == 3 and row[0]}
+
+    @property
+    def has_package(self) -> bool:
+        """Whether it brought the `onnxruntime` package. The empty distribution does not."""
+        if self.files:
+            return f"{PACKAGE}/__init__.py" in self.files
+        return self.name in (PACKAGE, f"{PACKAGE}-gpu")
+
+    @property
+    def is_empty_guard(self) -> bool:
+        return self.name == EMPTY_PROJECT and not self.has_package
+
+    def manifest(self) -> Manifest | None:
+        text = self._read(FILE_NAME)
+        return Manifest.from_json(text) if (self.info / FILE_NAME).exists() else None
+
+    def damaged(self) -> list[str]:
+        """The package's files that are gone, or no longer what was installed."""
+        return [
+            name
+            for name, recorded in self.files.items()
+            if name.startswith(f"{PACKAGE}/")
+            and recorded.startswith("sha256=")
+            and recorded not in _hashes(self.site / name)
+        ]
+
+    @property
+    def _metadata(self) -> str:
+        return self._read("METADATA") or self._read("PKG-INFO") or self._read("")
+
+    def _read(self, name: str) -> str:
+        try:
+            return (self.info / name).read_text("utf-8", "replace")
+        except OSError:
+            return ""
+
+
+@dataclass(frozen=True)
+class Copy:
+    """What one folder on the import path holds of ONNX Runtime."""
+
+    site: Path
+    distributions: tuple[Distribution, ...]
+
+    @property
+    def package(self) -> Path:
+        return self.site / PACKAGE
+
+    @property
+    def importable(self) -> bool:
+        return os.path.isfile(self.package / "__init__.py") or os.path.isfile(f"{self.package}.py")
+
+    @property
+    def owners(self) -> list[Distribution]:
+        """The distributions that claim the package, the GPU build first."""
+        owners = [dist for dist in self.distributions if dist.has_package]
+        return sorted(owners, key=lambda dist: dist.name == PACKAGE)
+
+    @property
+    def guard(self) -> Distribution | None:
+        return next((dist for dist in self.distributions if dist.is_empty_guard), None)
+
+    def strays(self) -> list[Path]:
+        """Extension modules that no distribution installed, and that Python would import first."""
+        owned = {name for dist in self.owners for name in dist.files}
+        names = [f"{PACKAGE}/capi/{EXTENSION}{suffix}" for suffix in EXTENSION_SUFFIXES]
+        ours = next((index for index, name in enumerate(names) if name in owned), 0)
+        return [self.site / name for name in names[:ours] if os.path.exists(self.site / name)]
+
+    def __str__(self) -> str:
+        names = " and ".join(map(str, self.owners or self.distributions))
+        return f"{names} in {self.site}" if names else str(self.package)
+
+
+def in_venv() -> bool:
+    return sys.prefix != sys.base_prefix
+
+
+def user_site() -> Path | None:
+    return Path(site.getusersitepackages()) if site.ENABLE_USER_SITE else None
+
+
+def search_path() -> list[Path]:
+    """The import path as the user's own programs get it, in order.
+
+    It leaves out the first entry, which depends on how the helper was started, and has the
+    user's folder even before the first `pip install --user` makes it.
+    """
+    safe = sys.flags.isolated or getattr(sys.flags, "safe_path", False)
+    folders = [Path(os.path.abspath(entry)) for entry in sys.path[0 if safe else 1 :]]
+    user = user_site()
+    if user and user not in folders:
+        system = [Path(folder) for folder in site.getsitepackages()]
+        folders.insert(next((i for i, f in enumerate(folders) if f in system), len(folders)), user)
+    unique: dict[str, Path] = {}
+    for folder in folders:
+        unique.setdefault(os.path.realpath(folder), folder)
+    return list(unique.values())
+
+
+def distributions(folder: Path) -> list[Distribution]:
+    names = (
+        sorted(os.listdir(folder)) if os.path.isdir(folder) and os.access(folder, os.R_OK) else []
+    )
+    return [Distribution(folder / n) for n in names if n.endswith((".dist-info", ".egg-info"))]
+
+
+def visible() -> dict[str, Distribution]:
+    """For each name, the distribution that an import would reach."""
+    return {dist.name: dist for f in reversed(search_path()) for dist in distributions(f)}
+
+
+def copies() -> list[Copy]:
+    """Every trace of ONNX Runtime on the import path, the one that would be imported first."""
+    found = []
+    for folder in search_path():
+        related = (d for d in distributions(folder) if d.name.startswith((PACKAGE, "ort-nightly")))
+        copy = Copy(folder, tuple(d for d in related if d.has_package or d.is_empty_guard))
+        if copy.distributions or copy.importable or os.path.isdir(copy.package / "capi"):
+            found.append(copy)
+    return found
+
+
+def _hashes(path: Path) -> tuple[str, ...]:
+    """RECORD wants base64; some wheel makers write hex."""
+    try:
+        digest = sha256(path)
+    except OSError:
+        return ()
+    encoded = base64.urlsafe_b64encode(bytes.fromhex(digest)).decode()
+    return tuple(f"sha256={text}" for text in (digest, encoded, encoded.rstrip("=")))

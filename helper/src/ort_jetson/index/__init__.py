@@ -1,0 +1,1 @@
+"""Reading an index, and choosing a wheel from it."""

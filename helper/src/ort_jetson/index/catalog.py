@@ -1,0 +1,96 @@
+"""An index of any kind, as wheels with manifests that can be fetched and checked."""
+
+from __future__ import annotations
+
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from ..digest import sha256
+from ..errors import Error
+from ..manifest import ZIP_ERRORS, Manifest
+from . import listing
+from .listing import EMPTY_PROJECT, GPU_PROJECT, Wheel
+from .transport import NotFoundError, RefusedError, Transport, local_path
+
+
+class Catalog:
+    def __init__(self, index: str, downloads: Path) -> None:
+        self._transport = Transport(index)
+        self.name = self._transport.name
+        self.downloads = downloads
+        self._fetched: dict[str, str] = {}
+        self.wheels = self._list()
+
+    @property
+    def gpu_wheels(self) -> list[Wheel]:
+        """Ours have a label. Those without are Microsoft's, which a mirror lists beside them."""
+        return [w for w in self.wheels if w.project == GPU_PROJECT and "+" in w.version]
+
+    def empty_wheel(self, gpu_wheel: Wheel) -> Wheel | None:
+        wanted = (EMPTY_PROJECT, gpu_wheel.version)
+        return next((w for w in self.wheels if (w.project, w.version) == wanted), None)
+
+    def dependencies(self, gpu_wheel: Wheel) -> list[Wheel]:
+        return [wheel for wheel in self.wheels if wheel.filename in gpu_wheel.dependencies]
+
+    def manifest(self, wheel: Wheel) -> Manifest:
+        if wheel.manifest:
+            return wheel.manifest
+        if self._transport.folder and wheel.url.startswith("file:"):
+            return Manifest.from_wheel(local_path(wheel.url))
+        return Manifest.from_wheel(self._transport.seekable(wheel.url) or self.fetch(wheel))
+
+    def digest(self, wheel: Wheel) -> str:
+        if wheel.sha256 is None:
+            self.fetch(wheel)
+        return wheel.sha256 or self._fetched[wheel.filename]
+
+    def fetch(self, wheel: Wheel) -> Path:
+        """Copy a wheel into `downloads`, and check it."""
+        path = self.downloads / wheel.filename
+        if wheel.filename not in self._fetched:
+            self._transport.download(wheel.url, path)
+            found = sha256(path)
+            if wheel.sha256 not in (None, found):
+                raise Error(
+                    f"{wheel.filename} has the wrong hash: the index lists sha256 {wheel.sha256}, "
+                    f"and the file has {found}\n"
+                    "Try again. If it happens again, the index's copy is damaged or was replaced."
+                )
+            if wheel.sha256 is None:
+                _check_crcs(path)
+            self._fetched[wheel.filename] = found
+        return path
+
+    def _list(self) -> list[Wheel]:
+        transport = self._transport
+        with suppress(NotFoundError, RefusedError):
+            page = transport.page(transport.url + listing.CATALOG_NAME, exact=True)
+            return listing.from_catalog(*page)
+        wheels = listing.from_folder(transport.folder) if transport.folder else []
+        for base in (transport.url, transport.url + "simple/"):
+            if not wheels and (wheels := self._project(base, GPU_PROJECT)):
+                wheels += self._project(base, EMPTY_PROJECT)
+        if not wheels:
+            raise Error(
+                f"{self.name} has no {listing.CATALOG_NAME}, no {GPU_PROJECT} page and no wheels\n"
+                "Give the top of an index, a package server's /simple/ address, or a wheelhouse."
+            )
+        return wheels
+
+    def _project(self, base: str, project: str) -> list[Wheel]:
+        try:
+            return listing.from_page(*self._transport.page(f"{base}{project}/"))
+        except NotFoundError:
+            return []
+
+
+def _check_crcs(path: Path) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            whole = archive.testzip() is None
+    except ZIP_ERRORS:
+        whole = False
+    if not whole:
+        raise Error(f"{path.name} is damaged or cut short; copy or upload it again")

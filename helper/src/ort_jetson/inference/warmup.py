@@ -1,0 +1,166 @@
+"""`warmup`: build the engine ahead of time, and time the model on each provider.
+
+Each provider gets a process of its own. ORT holds the interpreter while TensorRT builds, so
+only another process can show that time is passing.
+"""
+
+from __future__ import annotations
+
+import importlib
+import statistics
+import sys
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Callable, Sequence
+
+from .. import child, invocation
+from ..errors import Error, Exit, ProviderError
+from ..manifest import CPU, CUDA, TENSORRT
+from . import onnx_file, runtime
+from .sessions import Loader
+from .settings import Settings, spell
+
+_TYPES = {"float": "float32", "double": "float64"}
+_MAX_SECONDS = 10  # of steady runs for one provider; a large model on the CPU is slow
+
+
+@dataclass(frozen=True)
+class Timing:
+    provider: str
+    load_seconds: float | None = None
+    first_ms: float | None = None
+    steady_ms: float | None = None  # the median
+    runs: int = 0
+    nodes: dict[str, int] | None = None
+    engine_cache: str | None = None
+    cached: bool = False
+    error: str | None = None
+
+
+def warm_up(model: Path, settings: Settings, providers: Sequence[str], runs: int) -> list[Timing]:
+    facts = onnx_file.read(model)
+    settings.check(facts)
+    for name in settings.unshaped(facts):
+        example = spell([size or 1 for size in facts.inputs[name]])
+        raise Error(
+            f"the input {name!r} has the dynamic shape {spell(facts.inputs[name])}\n"
+            f"Give its shape, as in --shape {name}={example}, or its range as MIN:OPTIMAL:MAX."
+        )
+    if not providers:
+        available = _answer(child.call(_available, timeout=120))
+        providers = [name for name in (TENSORRT, CUDA, CPU) if name in available]
+        if settings.needs_tensorrt and TENSORRT not in available:
+            raise ProviderError(f"these options need {TENSORRT}, which this onnxruntime lacks")
+    plain = asdict(replace(settings, shapes=settings.ranges()))
+    timings = []
+    for provider in providers:
+        tick = _progress(provider)
+        tick(0)
+        outcome = child.call(_measure, str(model), plain, provider, runs, tick=tick)
+        if sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        if outcome.exit_code == Exit.ERROR:
+            raise Error(str(outcome.failure))
+        failure = outcome.failure
+        if failure and "signal 9 " in failure:
+            failure += ", most likely for lack of memory; add swap, or lower trt_max_workspace_size"
+        timings.append(Timing(provider, error=failure) if failure else Timing(**outcome.value))
+    return timings
+
+
+def exit_code(timings: Sequence[Timing]) -> Exit:
+    on_gpu = any(timing.provider != CPU for timing in timings)
+    return Exit.OK if on_gpu and not any(t.error for t in timings) else Exit.CPU_FALLBACK
+
+
+def table(timings: Sequence[Timing]) -> str:
+    lines = [f"{'provider':<27}{'load':>10}{'first run':>14}{'steady':>14}"]
+    notes = []
+    for t in timings:
+        if t.error:
+            lines.append(f"{t.provider:<27}{'failed':>10}")
+            notes.append(f"{t.provider}: {t.error}")
+            continue
+        lines.append(
+            f"{t.provider:<27}{t.load_seconds:>8.1f} s{t.first_ms:>11.2f} ms{t.steady_ms:>11.2f} ms"
+        )
+        if t.engine_cache:
+            notes.append(
+                f"The engine {'was already' if t.cached else 'is now'} in {t.engine_cache}"
+            )
+    if exit_code(timings):
+        start = "" if any(timing.error for timing in timings) else "Only the CPU ran. "
+        notes.append(f"{start}To find the cause, run: {invocation.command('doctor')}")
+    return "\n".join(lines + notes)
+
+
+def _progress(provider: str) -> Callable[[float], None]:
+    work = "building or loading the engine" if provider == TENSORRT else "loading and timing"
+    terminal, shown = sys.stderr.isatty(), -1
+
+    def tick(seconds: float) -> None:
+        nonlocal shown
+        # A log gets a line every half minute.
+        if terminal or int(seconds) // 30 > shown:
+            shown = int(seconds) // 30
+            line = "{}: {}, {}:{:02} elapsed".format(provider, work, *divmod(int(seconds), 60))
+            print(f"\r{line}" if terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
+
+    return tick
+
+
+def _answer(outcome: child.Outcome) -> Any:
+    if outcome.failure:
+        advice = "" if outcome.exit_code else f"\nRun: {invocation.command('doctor')}"
+        raise Error(outcome.failure + advice)
+    return outcome.value
+
+
+# What follows runs in the child.
+
+
+def _available() -> object:
+    return runtime.load().get_available_providers()
+
+
+def _measure(model: str, plain: dict[str, Any], provider: str, runs: int) -> object:
+    settings = Settings(**plain)
+    loader = Loader(Path(model), settings)
+    start = time.perf_counter()
+    # The same chain as session() asks for, so that the cache key is the same.
+    chain = {TENSORRT: [TENSORRT, CUDA], CUDA: [CUDA], CPU: []}[provider]
+    loaded = loader.load(chain, {provider})
+    load_seconds = time.perf_counter() - start
+    feed = _inputs(loaded.session, settings)
+
+    def run() -> float:
+        start = time.perf_counter()
+        loaded.session.run(None, feed)
+        return (time.perf_counter() - start) * 1000
+
+    first = run()
+    loaded.seal()
+    steady = [run()]
+    while len(steady) < runs and sum(steady) < _MAX_SECONDS * 1000:
+        steady.append(run())
+    folder = str(loaded.entry.folder) if loaded.entry else None
+    times = (load_seconds, first, statistics.median(steady), len(steady))
+    return asdict(Timing(provider, *times, loaded.nodes, folder, bool(folder) and loaded.cached))
+
+
+def _inputs(session: Any, settings: Settings) -> dict[str, Any]:
+    numpy = importlib.import_module("numpy")
+    generator, ranges, feed = numpy.random.default_rng(0), settings.ranges(), {}
+    for value in session.get_inputs():
+        kind = value.type[len("tensor(") : -1]
+        shape = ranges[value.name][1] if value.name in ranges else value.shape
+        if not value.type.startswith("tensor(") or kind not in (*_TYPES, *numpy.sctypeDict):
+            raise Error(f"warmup cannot make up the input {value.name!r}, a {value.type}")
+        if not all(isinstance(size, int) for size in shape):
+            raise Error(f"the input {value.name!r} has a dynamic shape; give it with --shape")
+        dtype = numpy.dtype(_TYPES.get(kind, kind))
+        # 1 is a valid token, mask, length and size, where 0 or a random number may not be.
+        data = generator.random(shape) if dtype.kind == "f" else numpy.ones(shape)
+        feed[value.name] = data.astype(dtype)
+    return feed
