@@ -32,6 +32,10 @@ class ManifestError(Error):
     """A manifest is absent, damaged or of a later format."""
 
 
+class NoManifestError(ManifestError):
+    """The wheel is whole, but somebody else's."""
+
+
 @dataclass(frozen=True)
 class Manifest:
     name: str
@@ -101,8 +105,10 @@ class Manifest:
                     with wheel.open(member) as file:
                         return cls.from_json(file.read(MAX_BYTES + 1))
         except ZIP_ERRORS as error:
-            raise ManifestError(f"{name} cannot be read as a wheel: {error}") from None
-        raise ManifestError(f"{name} has no {FILE_NAME}, so onnxruntime-jetson did not build it")
+            raise ManifestError(
+                f"{name} is damaged or cut short ({error}); copy it again"
+            ) from None
+        raise NoManifestError(f"{name} has no {FILE_NAME}, so onnxruntime-jetson did not build it")
 
     def lists(self, l4t: str | None) -> bool:
         """Whether the wheel was made for this L4T release."""

@@ -9,7 +9,7 @@ from typing import Callable, Iterable, Sequence
 from .. import versions
 from ..errors import NoWheelError
 from ..machine import Machine
-from ..manifest import Manifest, ManifestError, Misfit, misfits
+from ..manifest import Manifest, Misfit, NoManifestError, misfits
 from .listing import Wheel
 
 # These follow from the target, so an older build of it cannot do better.
@@ -152,7 +152,7 @@ def _judge(
             try:
                 manifest = manifest_of(wheel)
                 found = misfits(manifest, machine)
-            except ManifestError as error:
+            except NoManifestError as error:
                 found = [Misfit("manifest", str(error))]
         if not found or line not in started:
             verdicts.append(Verdict(wheel, manifest, found))

@@ -60,6 +60,7 @@ class Transport:
             data = response.read(MAX_PAGE_BYTES + 1)
             if len(data) > MAX_PAGE_BYTES:
                 raise Error(f"{url} is larger than {MAX_PAGE_BYTES >> 20} MiB; is it an index?")
+            _check_whole(response, url)
             return data, getattr(response, "url", url)
 
     def download(self, url: str, path: Path) -> None:
@@ -68,8 +69,7 @@ class Transport:
                 if file.tell() > MAX_FILE_BYTES:
                     raise Error(f"{url} is larger than {MAX_FILE_BYTES >> 30} GiB; is it a wheel?")
                 file.write(block)
-            if getattr(response, "length", None):
-                raise Error(f"the download of {url} was cut short; try again")
+            _check_whole(response, url)
 
     def seekable(self, url: str) -> IO[bytes] | None:
         """The file, read piece by piece; None if the server cannot send a part of it."""
@@ -155,6 +155,12 @@ def _checked(index: str) -> str:
     )
 
 
+def _check_whole(response: IO[bytes], url: str) -> None:
+    """http.client does not mind a connection that closes early, when it is read in blocks."""
+    if getattr(response, "length", None):
+        raise Error(f"the download of {url} was cut short; try again")
+
+
 def _header(response: IO[bytes], name: str) -> str:
     return str(getattr(response, "headers", {}).get(name, ""))
 
@@ -229,6 +235,7 @@ class _RemoteFile(io.RawIOBase):
         span = (self._position, self._position + count - 1)
         with self._transport.open(self.name, span=span) as response:
             data = response.read(count)
+            _check_whole(response, self.name)
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)

@@ -1,0 +1,43 @@
+import os
+
+import pytest
+
+import small_files
+from environments import Environment, Workshop
+from ort_jetson.doctor import sample_model
+
+
+@pytest.fixture(scope="session")
+def workshop(tmp_path_factory):
+    return Workshop(tmp_path_factory.mktemp("workshop"))
+
+
+@pytest.fixture
+def env(workshop, tmp_path):
+    """An empty environment without pip, on a machine with a stand-in GPU."""
+    return Environment(workshop, tmp_path / "home")
+
+
+@pytest.fixture(params=["pip", "uv"])
+def either_env(request, workshop, tmp_path):
+    return Environment(workshop, tmp_path / "home", pip=request.param == "pip")
+
+
+@pytest.fixture
+def gpu_env(env, tmp_path):
+    """`env` with a stand-in GPU wheel, and model.onnx in its folder."""
+    small_files.wheel_pair(tmp_path / "wheels", small_files.manifest())
+    env.pip("install", *(tmp_path / "wheels").iterdir())
+    (env.folder / "model.onnx").write_bytes(sample_model.serialised())
+    return env
+
+
+@pytest.fixture
+def bare(monkeypatch, tmp_path):
+    """For tests in this process: no nvidia-smi, and none of the user's logins or settings."""
+    for name in list(os.environ):
+        if name.upper().startswith(("PIP_", "ORT_JETSON_", "NETRC")) or "PROXY" in name.upper():
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", str(tmp_path / "root/bin"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
