@@ -1,0 +1,1 @@
+"""Builds, audits and publishes ONNX Runtime wheels for NVIDIA Jetson."""

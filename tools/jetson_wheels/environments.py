@@ -1,0 +1,29 @@
+"""The virtual environments of the nox sessions. This runs before anything is installed."""
+
+import fcntl
+import shutil
+import sys
+from pathlib import Path
+
+from . import commands
+from .errors import UnreachableError
+from .project import say
+
+
+def provide(folder: Path, requirements: list[str], offline: bool) -> Path:
+    """nox would make one for each of twenty sessions, and ask the index on every run."""
+    python, stamp = folder / "bin/python", folder / "requirements.txt"
+    wanted = "\n".join([f"# {sys.version} {folder}", *requirements])
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (python.exists() and stamp.exists() and stamp.read_text() == wanted):
+            if offline:
+                raise UnreachableError(f"{folder} is not set up. Run once without --offline.")
+            say(f"Installing Python packages into {folder}")
+            shutil.rmtree(folder, ignore_errors=True)
+            # virtualenv comes with nox, and Debian leaves venv's pip to another package.
+            commands.run([sys.executable, "-m", "virtualenv", folder])
+            commands.run([python, "-m", "pip", "install", "--no-compile", *requirements])
+            stamp.write_text(wanted)
+    return python

@@ -1,0 +1,49 @@
+"""The local part of a wheel's version, which says what the wheel holds."""
+
+import re
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from .targets import Target
+
+
+@dataclass(frozen=True)
+class Label:
+    target: str
+    build: int
+    gpu: bool = True
+    tensorrt: bool = True
+    flash_attention: bool = True
+    # Only when they are not the target's.
+    sms: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        # Words sort below numbers, so every lesser build sorts below every full one.
+        words = ["cuda"] * (not self.tensorrt) + ["noflash"] * (not self.flash_attention)
+        words += [f"sm{sm}" for sm in self.sms]
+        return ".".join([self.target, *(words if self.gpu else ["cpu"]), str(self.build)])
+
+    @classmethod
+    def of(cls, version: Version) -> "Label | None":
+        """The label of one of our wheels, or None for a stranger's."""
+        pattern = r"([a-z]\w*)((?:\.(?:cpu|cuda|noflash|sm\d+))*)\.(\d+)"
+        if not (match := re.fullmatch(pattern, version.local or "")):
+            return None
+        words = match[2].split(".")
+        gpu = "cpu" not in words
+        sms = tuple(int(word[2:]) for word in words if word.startswith("sm"))
+        tensorrt, flash = (gpu and word not in words for word in ("cuda", "noflash"))
+        return cls(match[1], int(match[3]), gpu, tensorrt, flash, sms)
+
+    @property
+    def distribution(self) -> str:
+        return "onnxruntime_gpu" if self.gpu else "onnxruntime"
+
+    def lacks(self, target: Target) -> list[str]:
+        """What the target promises and this wheel does not have."""
+        if not self.gpu:
+            return ["the GPU providers"]
+        missing = ["TensorRT"] * bool(target.tensorrt and not self.tensorrt)
+        missing += ["flash attention"] * (not self.flash_attention)
+        return missing + [f"SM {sm}" for sm in target.sms if self.sms and sm not in self.sms]

@@ -1,0 +1,248 @@
+"""Turns options and a machine into the one plan that every later stage follows."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from . import files, nvidia, origin, targets
+from .cache import Cache
+from .errors import UnreachableError, UsageError
+from .host import Host
+from .label import Label
+from .options import Options
+from .origin import Origin
+from .provision import download, kits, locks
+from .targets import Line, Target
+
+# A kit's name, or a folder of the user's.
+Input = str | Path
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Target
+    line: Line
+    options: Options
+    host: Host
+    cache: Cache
+    origin: Origin
+    python: str
+    # By role: compiler, sysroot, tools, cmake, python, nvcc, cuda, cudnn, tensorrt.
+    inputs: dict[str, Input]
+    # Why the wheel has no TensorRT, when the user did not ask for that.
+    without_tensorrt: str | None = None
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def gpu(self) -> bool:
+        return not self.options.cpu_only
+
+    @property
+    def sms(self) -> list[int]:
+        return (self.options.sm or self.target.sms) if self.gpu else []
+
+    @property
+    def native(self) -> bool:
+        """Whether this is the machine that the wheel is for, with its GPU."""
+        return matches(self.target, self.host)
+
+    @property
+    def label(self) -> Label:
+        return Label(
+            self.target.name,
+            self.options.build_number or self.target.build_number,
+            self.gpu,
+            tensorrt="tensorrt" in self.inputs,
+            flash_attention=self.gpu and not self.options.no_flash_attention,
+            sms=() if self.sms == self.target.sms else tuple(self.sms),
+        )
+
+    @property
+    def version(self) -> str:
+        return f"{self.origin.version}+{self.label}"
+
+    @property
+    def python_tag(self) -> str:
+        return f"cp{self.python.replace('.', '')}"
+
+    @property
+    def wheel_name(self) -> str:
+        tags = f"{self.python_tag}-{self.python_tag}-{'.'.join(self.target.platform_tags)}"
+        return f"{self.label.distribution}-{self.version}-{tags}.whl"
+
+    @property
+    def jobs(self) -> int:
+        return self.options.jobs or self.host.cores
+
+    @property
+    def kits(self) -> list[str]:
+        named = [self.origin.where] if self.origin.kind == "debian" else []
+        return named + [value for value in self.inputs.values() if isinstance(value, str)]
+
+    def identity(self, *roles: str) -> str:
+        """Changes when any of these inputs does."""
+        values = [self.inputs.get(role) for role in roles]
+        return files.short_hash(*(locks.read(v).identity if isinstance(v, str) else v for v in values))
+
+    @property
+    def folder(self) -> Path:
+        """Patches, Python, flash attention and TensorRT are left to Ninja, so are not in the key."""
+        toolchain = self.identity("compiler", "sysroot", "cmake", "nvcc", "cuda", "cudnn")
+        key = files.short_hash(toolchain, "" if self.origin.pinned else self.origin.where)
+        return self.cache.builds / f"{self.target.name}-{self.line.name}-{self.origin.kind}-{key}"
+
+    def provide(self, role: str) -> Path:
+        value = self.inputs[role]
+        return kits.provide(value, self.cache) if isinstance(value, str) else value
+
+
+def _on_l4t(prefixes: list[str], host: Host) -> bool:
+    return any(f"{host.machine.l4t}.".startswith(f"{prefix}.") for prefix in prefixes)
+
+
+def matches(target: Target, host: Host) -> bool:
+    machine = host.machine
+    if host.arch != target.machine or machine.sm not in (None, *target.sms):
+        return False
+    if machine.l4t:
+        return _on_l4t(target.l4t, host)
+    if not target.l4t:
+        return machine.sm is not None
+    # A container has no release file, but its CUDA tells which JetPack it was made for.
+    return f"{machine.cuda}.".startswith(f"{target.cuda}.")
+
+
+def target_of(host: Host) -> Target:
+    for table in targets.tables()["unsupported"].values():
+        if _on_l4t(table["l4t"], host) or host.machine.sm in table["sms"]:
+            raise UsageError(table["why"])
+    found = [target for target in targets.all_targets() if matches(target, host)]
+    if len(found) == 1:
+        return found[0]
+    machine = host.machine
+    names = ", ".join(f"{t.name} ({t.title})" for t in found or targets.all_targets())
+    raise UsageError(
+        f"This machine ({host.arch}, L4T {machine.l4t or 'unknown'}, CUDA "
+        f"{machine.cuda or 'unknown'}) does not settle the target. Name one, as in "
+        f"`nox -s build-jp6` or `-C jetson.target=jp6`: {names}."
+    )
+
+
+def kit_for(role: str, target: Target, arch: str, python: str = "") -> str:
+    pattern = {**targets.tables()["default_kits"], **target.kits}[role]
+    return str(pattern.format(host=arch, machine=target.machine, python=python))
+
+
+def pythons_of(target: Target) -> list[str]:
+    versions = (f"3.{minor}" for minor in range(6, 30))
+    return [v for v in versions if kit_for("python", target, "", v) in locks.names()]
+
+
+def _gpu_inputs(plan: Plan) -> tuple[dict[str, Input], list[str]]:
+    """CUDA and cuDNN from the user's folders, else the installed JetPack, else kits."""
+    target, host = plan.target, plan.host
+    installed = host.root if plan.native and target.l4t else None
+    inputs: dict[str, Input] = {}
+    problems = []
+    for product in (nvidia.CUDA, nvidia.CUDNN):
+        root = getattr(plan.options, f"{product.key}_root") or installed
+        inputs[product.key] = root or kit_for(product.key, target, host.arch)
+        problems += nvidia.find(product, root, target).problems(target) if root else []
+    inputs["nvcc"] = kit_for("nvcc", target, host.arch)
+    if isinstance(inputs["cuda"], Path):
+        toolkit = nvidia.find_nvcc(inputs["cuda"], target)
+        # A copy of a device's root has an nvcc that this machine cannot run.
+        if toolkit and nvidia.machine_of(toolkit / "bin/nvcc") == host.arch:
+            inputs["nvcc"] = toolkit
+        elif inputs["cuda"] == installed:
+            package = f"cuda-nvcc-{target.cuda.replace('.', '-')}"
+            problems.append(f"nvcc is not installed. Run: sudo apt install {package}")
+    return inputs, problems
+
+
+def _tensorrt(plan: Plan, *, may_fetch: bool) -> Input:
+    """Raises UnreachableError when none can be had. A wrong one is another error."""
+    target, root = plan.target, plan.options.tensorrt_root
+    if root is None and plan.native and target.l4t:
+        root = plan.host.root
+        found = nvidia.find(nvidia.TENSORRT, root, target)
+        if found.missing():
+            raise UnreachableError(found.problems(target)[0])
+    if root:
+        return nvidia.find(nvidia.TENSORRT, root, target).checked(target).root
+    if "tensorrt" not in target.kits:
+        raise UnreachableError(f"{target.name} has no locked TensorRT. Give --tensorrt-root.")
+    kit = target.kits["tensorrt"]
+    if not kits.present(kit, plan.cache):
+        if plan.cache.offline:
+            raise UnreachableError(f"{kit} is not in the cache. Run once without --offline.")
+        download.probe(locks.read(kit).downloads[0])
+        if may_fetch:
+            kits.provide(kit, plan.cache)
+    return kit
+
+
+def _refuse_conflicts(options: Options) -> None:
+    gpu_options = {
+        "--tensorrt required": options.tensorrt == "required",
+        "--tensorrt-root": options.tensorrt_root,
+        "--cuda-root": options.cuda_root,
+        "--cudnn-root": options.cudnn_root,
+        "--sm": options.sm,
+    }
+    for name, given in gpu_options.items():
+        if given and options.cpu_only:
+            raise UsageError(f"--cpu-only builds nothing that {name} applies to. Drop one.")
+    if options.tensorrt == "off" and options.tensorrt_root:
+        raise UsageError("--tensorrt off would ignore --tensorrt-root. Drop one.")
+
+
+def make(options: Options, host: Host, *, may_fetch: bool = True) -> Plan:
+    """Without `may_fetch`, nothing is downloaded and the cache is not written."""
+    _refuse_conflicts(options)
+    target = targets.get(options.target) if options.target else target_of(host)
+    line = targets.line(target.ort)
+    cache = Cache.locate(offline=options.offline)
+    python = options.python or target.python
+    if python not in pythons_of(target):
+        raise UsageError(
+            f"{target.name} has no Python {python}. Choose from {', '.join(pythons_of(target))}."
+        )
+    roles = ("compiler", "sysroot", "tools", "cmake", "python")
+    inputs: dict[str, Input] = {role: kit_for(role, target, host.arch, python) for role in roles}
+    source = origin.choose(options, line, cache, may_fetch=may_fetch)
+    plan = Plan(target, line, options, host, cache, source, python, inputs)
+    if plan.gpu:
+        gpu_inputs, problems = _gpu_inputs(plan)
+        plan = replace(plan, inputs={**inputs, **gpu_inputs}, problems=problems)
+    if absent := [kit for kit in plan.kits if kit not in locks.names()]:
+        raise UsageError(
+            f"{target.name} cannot be built on {host.arch}: there is no lock for "
+            f"{', '.join(absent)}. Build it on another kind of machine, or add the kit."
+        )
+    if not plan.gpu or options.tensorrt == "off":
+        return plan
+    try:
+        tensorrt = _tensorrt(plan, may_fetch=may_fetch and not plan.problems)
+    except UnreachableError as error:
+        if options.tensorrt == "required":
+            return replace(plan, problems=[*plan.problems, f"TensorRT is required. {error}"])
+        return replace(plan, without_tensorrt=str(error))
+    return replace(plan, inputs={**plan.inputs, "tensorrt": tensorrt})
+
+
+def describe(plan: Plan) -> str:
+    how = "natively" if plan.host.arch == plan.target.machine else f"across from {plan.host.arch}"
+    rows = {
+        "target": f"{plan.target.name} ({plan.target.title}), built {how}",
+        "source": f"ONNX Runtime {plan.origin.version}: {plan.origin.description}",
+        "SMs": ", ".join(map(str, plan.sms)) or "none",
+        **{role: f"{v} (installed)" if v == plan.host.root else v for role, v in plan.inputs.items()},
+        "jobs": f"up to {plan.jobs}, within {plan.host.memory / (1 << 30):.1f} GB of memory",
+        "folder": plan.folder,
+        "wheel": plan.wheel_name,
+    }
+    return "\n".join(f"{name:>9}  {value}" for name, value in rows.items()) + tensorrt_notice(plan)
+
+
+def tensorrt_notice(plan: Plan) -> str:
+    return f"\nThis wheel has no TensorRT: {plan.without_tensorrt}" if plan.without_tensorrt else ""

@@ -1,0 +1,1 @@
+"""Turns locked downloads into kits: unpacked folders in the cache that never change."""

@@ -1,0 +1,142 @@
+"""Fetches one locked file, and hands it over only if its hash is right."""
+
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+import requests
+from packaging.utils import parse_wheel_filename
+from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
+
+from .. import commands, files
+from ..cache import Cache
+from ..errors import BuildError, UnreachableError
+from ..project import say, setting
+from . import apt
+from .locks import Download
+
+JETPACK_REPOSITORY = "https://repo.download.nvidia.com/jetson"
+ATTEMPTS = 4
+PROBE_SECONDS = 4
+
+
+def conda_channel() -> str:
+    from rattler import Channel
+
+    return setting("CONDA_MIRROR") or Channel("conda-forge").base_url
+
+
+def _source(item: Download) -> str | Path:
+    """The address of a file, or its place in a folder that stands in for a mirror."""
+    if item.registry == "jetpack":
+        base = setting("JETPACK_MIRROR") or JETPACK_REPOSITORY
+    else:
+        base = apt.mirror() if item.registry == "debian" else conda_channel()
+    if "://" in base:
+        return f"{base.rstrip('/')}/{quote(item.path)}"
+    found = next(Path(base).expanduser().rglob(item.file_name), None)
+    if found is None:
+        raise UnreachableError(f"{item.file_name} is not in {base}. Put it there.")
+    return found
+
+
+def _reason(error: requests.RequestException) -> str:
+    # Not the error's own text, which repeats the address and so any password in it.
+    if error.response is not None:
+        return f"HTTP {error.response.status_code}"
+    return type(error).__name__
+
+
+def probe(item: Download) -> None:
+    """Fail within seconds if `item` cannot be fetched."""
+    source = _source(item)
+    if isinstance(source, str):
+        try:
+            requests.head(source, timeout=PROBE_SECONDS, allow_redirects=True).raise_for_status()
+        except requests.RequestException as error:
+            raise _unreachable(item, _reason(error)) from None
+
+
+def _unreachable(item: Download, reason: str) -> UnreachableError:
+    return UnreachableError(
+        f"{item.file_name} could not be downloaded ({reason}). Check the network, or set "
+        f"JETSON_WHEELS_{item.registry.upper()}_MIRROR to a mirror or a folder that has it."
+    )
+
+
+def _stream(url: str, to: Path) -> None:
+    columns = (*Progress.get_default_columns(), DownloadColumn(), TransferSpeedColumn())
+    with requests.get(url, stream=True, timeout=(10, 180)) as response, to.open("wb") as out:
+        response.raise_for_status()
+        total = int(response.headers.get("Content-Length", 0)) or None
+        with Progress(*columns, transient=True, disable=not sys.stdout.isatty()) as progress:
+            task = progress.add_task("", total=total)
+            for block in response.iter_content(1 << 18):
+                progress.advance(task, out.write(block))
+
+
+def _get(item: Download, url: str, to: Path) -> None:
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            return _stream(url, to)
+        except requests.RequestException as error:
+            refused = error.response is not None and error.response.status_code in (401, 403, 404)
+            if refused or attempt == ATTEMPTS:
+                raise _unreachable(item, _reason(error)) from None
+            say(f"  {_reason(error)}; trying again")
+            time.sleep(attempt / 2)
+
+
+def pip_download(requirement: str, python: str, platforms: list[str], folder: Path) -> Path:
+    """pip does the fetching, so that the user's index, proxy and credentials apply."""
+    command = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-cache-dir"]
+    command += ["--only-binary=:all:", "--ignore-requires-python", f"--python-version={python}"]
+    command += [f"--platform={platform}" for platform in platforms]
+    try:
+        commands.run([*command, "--dest", folder, requirement], show=sys.stdout.isatty())
+    except BuildError as error:
+        raise UnreachableError(f"pip could not download {requirement}. {error}") from None
+    return next(folder.glob("*.whl"))
+
+
+def _wheel(item: Download, folder: Path) -> Path:
+    tags = sorted(parse_wheel_filename(item.file_name)[3], key=str)
+    interpreter = tags[0].interpreter
+    python = interpreter[2:] if interpreter.startswith("cp") else "3.12"
+    return pip_download(f"{item.name}=={item.version}", python, [t.platform for t in tags], folder)
+
+
+def path_in(cache: Cache, item: Download) -> Path:
+    return cache.downloads / f"{item.sha256[:12]}-{item.file_name}"
+
+
+def fetch(item: Download, cache: Cache) -> Path:
+    path = path_in(cache, item)
+    if path.exists() and files.sha256(path) == item.sha256:
+        return path
+    source = None if item.registry == "pypi" or cache.offline else _source(item)
+    if cache.offline:
+        raise UnreachableError(
+            f"{item.file_name} is not in the cache. Run once without --offline to fetch it."
+        )
+    say(f"  {item.file_name}" + (f" ({item.size / 1e6:.1f} MB)" if item.size else ""))
+    cache.downloads.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache.downloads, prefix=".") as scratch:
+        partial = Path(scratch, item.file_name)
+        if source is None:
+            partial = _wheel(item, Path(scratch))
+        elif isinstance(source, Path):
+            shutil.copyfile(source, partial)
+        else:
+            _get(item, source, partial)
+        if (actual := files.sha256(partial)) != item.sha256:
+            raise BuildError(
+                f"{item.file_name} has the wrong SHA-256.\n  locked:   {item.sha256}\n"
+                f"  received: {actual}\nThe mirror's copy is damaged or was replaced. Try another "
+                "mirror; run `nox -s lock` only if you trust the new file."
+            )
+        partial.replace(path)
+    return path
