@@ -1,0 +1,57 @@
+"""Every task of the project. A session's own options follow `--`; try `-- --help`."""
+
+import os
+import sys
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).parent
+nox.needs_version = ">=2025.2.9"
+nox.options.sessions = ["lint", "tests"]
+nox.options.default_venv_backend = "none"
+
+PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+sys.path[:0] = [str(ROOT / "tools")]
+
+from jetson_wheels import environments, errors, targets  # noqa: E402
+
+
+def tool(session: nox.Session, group: str, *arguments: str) -> None:
+    """Run one of our commands. Sessions that need the same packages share an environment."""
+    wanted = PYPROJECT["build-system"]["requires"] + nox.project.dependency_groups(PYPROJECT, group)
+    with errors.reported():
+        python = environments.provide(ROOT / ".nox" / group, wanted, "--offline" in session.posargs)
+    path = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
+    command = (python, "tools/run.py", *arguments, *session.posargs)
+    session.run(*command, env={"PATH": path}, external=True, log=False)
+
+
+def add(name: str, group: str, description: str, *arguments: str) -> None:
+    def run(session: nox.Session) -> None:
+        tool(session, group, *(arguments or [name]))
+
+    run.__doc__ = description
+    nox.session(name=name)(run)
+
+
+with errors.reported():
+    for target in targets.all_targets():
+        for word in (target.name, *target.aliases):
+            add(f"build-{word}", "finish", f"Build for {target.title}.", "build", f"--target={word}")
+    for word in targets.tables()["unsupported"]:
+        add(f"build-{word}", "finish", "Say why not.", "build", f"--target={word}")
+
+add("build", "finish", "Build for this machine.")
+add("finish", "finish", "Repair, tag and audit a wheel that `pip wheel` made.")
+add("audit", "finish", "Check any wheel against a target.")
+add("verify", "finish", "Run a wheel, under QEMU or on this machine's GPU.")
+add("patches", "finish", "Check, edit, export or rebase the patch series.")
+add("lock", "finish", "Rewrite the locks.")
+add("clean", "finish", "Show and free the cache.")
+add("bench", "finish", "Estimate the build's cost against ONNX Runtime's defaults.")
+add("index", "finish", "Add the wheelhouse to a static index.")
+add("publish", "publish", "Upload the wheelhouse to a private index.")
+add("release", "finish", "The steps of the release workflow.")
+add("lint", "lint", "Run ruff, mypy, actionlint and zizmor.")
+add("tests", "test", "Run the tests.")

@@ -1,0 +1,1 @@
+"""Runs ONNX Runtime's CMake and Ninja, within the machine's memory."""

@@ -1,0 +1,52 @@
+"""Carries the series to another release of ONNX Runtime."""
+
+from packaging.version import Version
+
+from .. import commands, files, origin, targets
+from ..cache import Cache
+from ..errors import UsageError
+from ..project import ROOT, read_text, say
+from ..targets import Line
+from . import edit, series
+
+
+def _move_submodule(commit: str) -> None:
+    checkout = ROOT / origin.SUBMODULE
+    if (checkout / ".git").exists():
+        known = commands.run(["git", "-C", checkout, "cat-file", "-e", commit], check=False)
+        if known.returncode:
+            edit.git(checkout, "fetch", "--depth=1", "--", origin.remote(), commit)
+        edit.git(checkout, "checkout", "--quiet", commit)
+    edit.git(ROOT, "update-index", "--add", "--cacheinfo", f"160000,{commit},{origin.SUBMODULE}")
+
+
+def rebase(old: Line, tag: str, cache: Cache) -> int:
+    """Returns 1 if a patch conflicted, and so needs a person."""
+    source, commit = origin.export(tag, cache), origin.commit_of(tag, cache)
+    version = Version(origin.version_in(source))
+    # A fix release of a line that exists gets a line of its own, so that the old one still builds.
+    lines = targets.tables()["ort"]
+    name = str(version) if (short := f"{version.major}.{version.minor}") in lines else short
+    new, tree = Line(name, str(version), commit), ROOT / ".patches" / name
+    for taken in (new.patches, tree):
+        if taken.exists() or commit == old.commit:
+            raise UsageError(f"{tag} has a series already. Delete {taken} to start again.")
+    edit.start(source, tree)
+    conflicts = []
+    for patch in series.read(old.patches):
+        if edit.applies(tree, patch, "--reverse"):
+            say(f"upstream    {patch.name}")
+        elif edit.applies(tree, patch):
+            edit.add(tree, patch)
+            say(f"applied     {patch.name}")
+        else:
+            conflicts.append(patch.name)
+            say(f"conflicted  {patch.name}")
+    edit.export(tree, new.patches)
+    _move_submodule(commit)
+    table = f'\n[ort."{name}"]\nversion = "{version}"\ncommit = "{commit}"\n'
+    files.write(ROOT / "targets.toml", read_text(ROOT / "targets.toml") + table)
+    say(f'Added line {name}. To use it, set ort = "{name}" for a target in targets.toml.')
+    if conflicts:
+        say(f"Redo each conflicted patch as a commit in {tree}, then `nox -s patches -- export`.")
+    return int(bool(conflicts))

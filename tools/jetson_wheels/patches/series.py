@@ -1,0 +1,78 @@
+"""Reads a quilt series, and works out the files that it changes."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import commands
+from ..errors import BuildError, UsageError
+from ..project import read_text
+
+
+@dataclass(frozen=True)
+class Patch:
+    name: str
+    text: str
+    # Where it applies, from the top of the source.
+    folder: str = "."
+    # ORT's own patches for its dependencies need the slack that ORT gives them.
+    exact: bool = True
+
+    @property
+    def paths(self) -> list[str]:
+        names = re.findall(r"^(?:---|\+\+\+) [ab]/([^\t\n]+)", self.text, re.M)
+        return sorted({str(Path(self.folder, name)) for name in names})
+
+    @property
+    def header(self) -> str:
+        return re.split(r"^(?:---$|diff --git |--- [a/])", self.text, maxsplit=1, flags=re.M)[0]
+
+
+def read(folder: Path) -> list[Patch]:
+    rows = (row.split("#")[0].strip() for row in read_text(folder / "series").splitlines())
+    patches = []
+    for name in filter(None, rows):
+        if not (folder / name).is_file():
+            raise UsageError(f"{folder}/series names {name}, which is not there. Add or drop it.")
+        patches.append(Patch(name, read_text(folder / name)))
+    return patches
+
+
+class Overlay:
+    """The patched files, held apart from a source that is never written to."""
+
+    def __init__(self, source: Path, patch_program: Path) -> None:
+        self.source = source
+        self.program = patch_program
+        # None marks a file that a patch removed.
+        self.files: dict[str, bytes | None] = {}
+
+    def read(self, name: str) -> bytes | None:
+        if name in self.files:
+            return self.files[name]
+        path = self.source / name
+        return path.read_bytes() if path.is_file() else None
+
+    def apply(self, patch: Patch) -> None:
+        """Apply all of `patch`, or raise and apply none of it."""
+        with tempfile.TemporaryDirectory() as scratch:
+            for name in patch.paths:
+                if ".." in Path(name).parts:
+                    raise UsageError(f"{patch.name} changes {name}, outside the source. Drop that.")
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                if (content := self.read(name)) is not None:
+                    Path(scratch, name).write_bytes(content.replace(b"\r\n", b"\n"))
+            strictness = "--fuzz=0" if patch.exact else "--ignore-whitespace"
+            command = [self.program, "-p1", "--force", "--no-backup-if-mismatch", strictness]
+            result = commands.run(
+                command, cwd=Path(scratch, patch.folder), stdin=patch.text, check=False
+            )
+            if result.returncode or not patch.paths:
+                raise BuildError(
+                    f"{patch.name} does not apply:\n{(result.stdout + result.stderr).strip()}\n"
+                    "Mend it with `nox -s patches -- edit`."
+                )
+            for name in patch.paths:
+                path = Path(scratch, name)
+                self.files[name] = path.read_bytes() if path.exists() else None
