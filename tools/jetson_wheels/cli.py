@@ -13,6 +13,7 @@ COMMANDS = {
     "patches": "patches.command",
     "lock": "provision.relock",
     "clean": "clean",
+    "image": "container",
     "bench": "bench.command",
     "index": "index",
     "publish": "publish",

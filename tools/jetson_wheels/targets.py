@@ -25,6 +25,7 @@ class Target:
     name: str
     title: str
     machine: str
+    ubuntu: str
     python: str
     glibc: str
     glibcxx: str

@@ -1,0 +1,142 @@
+"""Whether a package holds what its name and metadata say."""
+
+import base64
+import csv
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.tags import Tag
+from packaging.version import InvalidVersion, Version
+
+from ort_jetson.manifest import FILE_NAME, Manifest, ManifestError
+
+from .. import wheels
+from ..errors import UsageError
+from ..label import Label
+from ..project import read_text
+from ..targets import Target
+from . import elf
+from .elf import Binary
+
+LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What the file's name says. A tarball has no tags."""
+
+    name: str
+    version: Version
+    tags: frozenset[Tag]
+
+    @property
+    def python(self) -> str | None:
+        found = [m[1] for tag in self.tags if (m := re.fullmatch(r"cp3(\d+)", tag.interpreter))]
+        return f"3.{found[0]}" if found else None
+
+
+def claim_of(package: Path) -> Claim:
+    match = re.fullmatch(r"(onnxruntime[a-z-]*)-(\d[^-]*)-linux-\w+\.tar\.gz", package.name)
+    if not match or not package.is_file():
+        return Claim(*wheels.name_of(package))
+    try:
+        return Claim(match[1], Version(match[2]), frozenset())
+    except InvalidVersion as error:
+        raise UsageError(f"{package.name}: {error}. Keep the name that it was built with.") from None
+
+
+def _record(folder: Path, info: Path) -> Iterator[str]:
+    own = f"{info.name}/RECORD"
+    rows = {row[0]: row for row in csv.reader(read_text(info / "RECORD").splitlines()) if row}
+    present = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+    for name in sorted(present - rows.keys() - {f"{own}.jws", f"{own}.p7s"}):
+        yield f"RECORD does not list {name}"
+    for name in sorted(name for name in rows.keys() - present if not name.endswith("/")):
+        yield f"RECORD lists {name}, which is not in the wheel"
+    for name in sorted(present & rows.keys() - {own}):
+        _, stated, size, *_ = [*rows[name], "", ""]
+        algorithm, data = stated.partition("=")[0], (folder / name).read_bytes()
+        algorithm = algorithm if algorithm in ("sha384", "sha512") else "sha256"
+        digest = base64.urlsafe_b64encode(hashlib.new(algorithm, data).digest()).rstrip(b"=")
+        if stated != f"{algorithm}={digest.decode()}" or size not in ("", str(len(data))):
+            yield f"RECORD has the wrong hash or size for {name}"
+
+
+def _tags(claim: Claim, info: Path, binaries: list[Binary], target: Target) -> Iterator[str]:
+    stated = set(re.findall(r"^Tag: *(\S+)", read_text(info / "WHEEL"), re.M))
+    if stated != {str(tag) for tag in claim.tags}:
+        yield f"The tags in WHEEL ({', '.join(sorted(stated))}) are not those of the file name"
+    need = elf.floor(binaries, "GLIBC")
+    installable = False
+    for platform in sorted({tag.platform for tag in claim.tags}):
+        if machines := sorted({b.machine for b in binaries if not platform.endswith(b.machine)}):
+            yield f"The tag says {platform}, and the binaries are for {machines[0]}"
+        match = re.match(r"manylinux_(\d+)_(\d+)_", platform)
+        glibc = ".".join(match.groups()) if match else LEGACY_GLIBC.get(platform.split("_")[0])
+        if glibc and need and elf.numbers(need) > elf.numbers(glibc):
+            yield f"The tag says {platform}, and the binaries need glibc {need}"
+        installable |= not glibc or elf.numbers(glibc) <= elf.numbers(target.glibc)
+    if not installable:
+        yield f"The tag asks for a newer glibc than {target.title}'s {target.glibc}"
+    for binary in binaries:
+        match = re.search(r"\.cpython-3(\d+)", binary.name)
+        if match and claim.python != f"3.{match[1]}":
+            yield f"The tag says Python {claim.python}, and {binary.name} is for 3.{match[1]}"
+
+
+def _metadata(claim: Claim, folder: Path, binaries: list[Binary], target: Target) -> Iterator[str]:
+    infos = sorted(folder.glob("*.dist-info"))
+    if len(infos) != 1 or not all((infos[0] / n).is_file() for n in ("RECORD", "WHEEL", "METADATA")):
+        yield "A wheel needs one .dist-info folder with RECORD, WHEEL and METADATA"
+        return
+    try:
+        yield from _record(folder, infos[0])
+    except csv.Error as error:
+        yield f"RECORD cannot be read: {error}"
+    yield from _tags(claim, infos[0], binaries, target)
+
+
+def _manifest(claim: Claim, folder: Path, binaries: list[Binary]) -> Iterator[str]:
+    for path in folder.glob(f"*/{FILE_NAME}"):
+        try:
+            manifest = Manifest.from_json(path.read_bytes())
+        except ManifestError as error:
+            yield f"{FILE_NAME}: {error}"
+            continue
+        if manifest.version != str(claim.version):
+            yield f"The manifest says version {manifest.version}, and the name {claim.version}"
+        if set(manifest.sms) != (sms := {sm for binary in binaries for sm in binary.sms}):
+            yield f"The manifest says SMs {list(manifest.sms)}, and the binaries {sorted(sms)}"
+
+
+def _runs(built: set[int], sm: int, target: Target) -> bool:
+    # CUDA runs machine code on a later minor version, but makes no such promise for Tegra.
+    return bool(built & ({sm} if target.l4t else set(range(sm - sm % 10, sm + 1))))
+
+
+def _providers(claim: Claim, binaries: list[Binary], target: Target) -> Iterator[str]:
+    label = Label.of(claim.version)
+    if label and label.target != target.name:
+        yield f"The version says {label.target}, not {target.name}"
+    by_name = {binary.name: binary for binary in binaries}
+    gpu = label.gpu if label else claim.name.endswith("-gpu")
+    for name in ["shared", "cuda"] * gpu + ["tensorrt"] * bool(label and label.tensorrt):
+        if f"libonnxruntime_providers_{name}.so" not in by_name:
+            yield f"The name promises libonnxruntime_providers_{name}.so, which is not there"
+    if cuda := by_name.get("libonnxruntime_providers_cuda.so"):
+        for sm in (label and label.sms) or target.sms:
+            if not _runs(cuda.sms, sm, target):
+                built = ", ".join(map(str, sorted(cuda.sms))) or "none"
+                yield f"{cuda.name} has no machine code for SM {sm}; it has {built}"
+        if label and label.flash_attention and not cuda.flash_attention:
+            yield f"The version promises flash attention, which {cuda.name} does not have"
+
+
+def check(claim: Claim, folder: Path, binaries: list[Binary], target: Target) -> Iterator[str]:
+    if claim.tags:
+        yield from _metadata(claim, folder, binaries, target)
+    yield from _manifest(claim, folder, binaries)
+    yield from _providers(claim, binaries, target)

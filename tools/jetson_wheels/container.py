@@ -1,0 +1,117 @@
+"""Builds in an arm64 container, through cibuildwheel, and makes the image for that."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from . import commands, environments, finish, host, options, targets
+from . import plan as planning
+from .cache import Cache
+from .errors import BuildError, UsageError
+from .options import Options
+from .project import ROOT, say, setting
+from .provision import kits
+from .targets import Target
+
+# cibuildwheel runs its own scripts with this one, whatever it builds for.
+UTILITY_PYTHON = "3.9"
+OLDEST_BUILD_PYTHON = (3, 10)
+
+
+def engine() -> str:
+    wanted = [name] if (name := setting("CONTAINER_ENGINE")) else ["docker", "podman"]
+    for program in filter(shutil.which, wanted):
+        if commands.run([program, "info"], check=False).returncode == 0:
+            return program
+    raise UsageError(f"No {' or '.join(wanted)} answers. Start one, or build without --container.")
+
+
+def image_name(target: Target, python: str) -> str:
+    return f"localhost/onnxruntime-jetson-builder:{target.name}-cp{python.replace('.', '')}"
+
+
+def supports(target: Target, python: str) -> bool:
+    """cibuildwheel runs the backend in the wheel's own Python, and the backend needs 3.10."""
+    return target.machine == "aarch64" and tuple(map(int, python.split("."))) >= OLDEST_BUILD_PYTHON
+
+
+def make_image(target: Target, python: str, cache: Cache) -> None:
+    with tempfile.TemporaryDirectory() as context:
+        for version in (UTILITY_PYTHON, python):
+            tag = f"cp{version.replace('.', '')}"
+            kit = kits.provide(planning.kit_for("python", target, "", version), cache)
+            shutil.copytree(kit, Path(context, "python", f"{tag}-{tag}"), symlinks=True)
+        arguments = {"BASE": setting("BASE_IMAGE") or f"ubuntu:{target.ubuntu}", "PYTHON": f"{tag}-{tag}"}
+        command = [engine(), "build", "--platform=linux/arm64", "--tag", image_name(target, python)]
+        command += [f"--build-arg={name}={value}" for name, value in arguments.items()]
+        commands.run([*command, "--file", ROOT / "docker/Dockerfile", context], show=True)
+
+
+def cibuildwheel_environment(chosen: Options, target: Target, program: str) -> dict[str, str]:
+    """What overrides pyproject.toml's settings for this build."""
+    python, cache = chosen.python or target.python, Cache.locate()
+    # Apart from the machine's own builds, because docker's files belong to root.
+    mounts = {cache.root / "container": "/cache"}
+    if setting("CCACHE_DIR"):
+        mounts[cache.ccache] = "/cache/ccache"
+    settings, roots = [], []
+    for name, value in {**asdict(chosen), "target": target.name, "python": python}.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, Path):
+            mounts[value] = f"/inputs/{flag}"
+            roots += [f"--{flag}={mounts[value]}"] * flag.endswith("-root")
+            value = mounts[value]
+        elif name == "sm" and value:
+            value = ",".join(map(str, value))
+        values = value if isinstance(value, list) else [value]
+        settings += [f"jetson.{flag}={item}" for item in values if item]
+    volumes = shlex.join(f"--volume={folder}:{inside}" for folder, inside in mounts.items())
+    return {
+        "CIBW_BUILD": f"cp{python.replace('.', '')}-manylinux_aarch64",
+        "CIBW_MANYLINUX_AARCH64_IMAGE": image_name(target, python),
+        "CIBW_CONTAINER_ENGINE": f"{program}; disable_host_mount: true; create_args: {volumes}",
+        "CIBW_CONFIG_SETTINGS": shlex.join(settings),
+        # The repair and test commands add these to their options.
+        "JETSON_WHEELS_ROOTS": " ".join(roots),
+    }
+
+
+def build(chosen: Options, out: Path | None, *, dry_run: bool) -> int:
+    target = targets.get(chosen.target) if chosen.target else planning.target_of(host.inspect())
+    python = chosen.python or target.python
+    if not supports(target, python) or python not in planning.pythons_of(target):
+        raise UsageError(f"{target.name} with Python {python} has no container. Drop --container.")
+    if sys.version_info < (3, 11):
+        raise UsageError("cibuildwheel needs Python 3.11. Run nox with that, or drop --container.")
+    variables = cibuildwheel_environment(chosen, target, "docker" if dry_run else engine())
+    say("\n".join(f"{name}={shlex.quote(value)}" for name, value in variables.items()))
+    if dry_run:
+        return 0
+    cache = Cache.locate(offline=chosen.offline)
+    for folder in (cache.root / "container", cache.ccache):
+        folder.mkdir(parents=True, exist_ok=True)
+    make_image(target, python, cache)
+    wanted = ["cibuildwheel>=4.4,<5"]
+    runner = environments.provide(ROOT / ".nox/container", wanted, chosen.offline)
+    # A new folder, so that an old wheel cannot hide an empty selection.
+    with tempfile.TemporaryDirectory(dir=cache.root, prefix=".wheel-") as made:
+        command = [runner, "-m", "cibuildwheel", "--output-dir", made]
+        commands.run(command, cwd=ROOT, env={**os.environ, **variables}, show=True)
+        if not list(Path(made).glob("*-cp3*.whl")):
+            raise BuildError(f"cibuildwheel selected nothing for {variables['CIBW_BUILD']}. Unset CIBW_SKIP.")
+        shutil.copytree(made, out or finish.wheelhouse(target), dirs_exist_ok=True)
+    return 0
+
+
+def main(argv: list[str]) -> int:
+    parser = options.Parser("image", "Make the image that plain `cibuildwheel` runs.")
+    parser.add_argument("--target", default=targets.all_targets()[0].name)
+    parser.add_argument("--python", type=options.python_version)
+    parsed = parser.parse_args(argv)
+    target = targets.get(parsed.target)
+    make_image(target, parsed.python or target.python, Cache.locate())
+    return 0

@@ -1,0 +1,1 @@
+"""Runs a wheel in its target's Python: under QEMU, or natively with the GPU."""

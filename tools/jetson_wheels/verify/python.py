@@ -1,0 +1,151 @@
+"""The target's Python, with a wheel installed in it."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import commands, host, nvidia, plan, wheels
+from ..cache import Cache
+from ..errors import BuildError, UsageError
+from ..provision import kits, locks
+from ..targets import Target
+from . import runner
+
+# Far above the slowest real run, which is the node tests under QEMU.
+TIME_LIMIT_SECONDS = 3600
+
+
+def needed_kits(target: Target, python: str, arch: str) -> list[str]:
+    emulation = ["qemu", "sysroot"] if arch != target.machine else []
+    roles = ["python", "packages", "numpy", *emulation]
+    return [plan.kit_for(role, target, arch, python) for role in roles]
+
+
+def locked_kit(role: str, target: Target, python: str, cache: Cache) -> Path:
+    name = plan.kit_for(role, target, platform.machine(), python)
+    if name not in locks.names():
+        raise UsageError(f"There is no kit {name}. Add it to targets.toml and run `nox -s lock`.")
+    return kits.provide(name, cache)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Starts the target's programs: directly on its own kind of machine, else under QEMU."""
+
+    target: Target
+    python: str
+    cache: Cache
+    library_path: Sequence[Path] = ()
+
+    @property
+    def emulated(self) -> bool:
+        return platform.machine() != self.target.machine
+
+    def kit(self, role: str) -> Path:
+        return locked_kit(role, self.target, self.python, self.cache)
+
+    def command(self, *words: str | Path, env: Mapping[str, str] | None = None) -> list[str]:
+        guest = {
+            "LD_LIBRARY_PATH": os.pathsep.join(map(str, [*self.library_path, self.kit("python") / "lib"])),
+            "PYTHONPYCACHEPREFIX": str(self.cache.root / "pycache"),
+            "PYTHONNOUSERSITE": "1",
+            **(env or {}),
+        }
+        if not self.emulated:
+            # NVIDIA's container runtime uses this for the driver.
+            guest["LD_LIBRARY_PATH"] += f":{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+            return ["env", *(f"{k}={v}" for k, v in guest.items()), *map(str, words)]
+        qemu = [self.kit("qemu") / f"bin/qemu-execve-{self.target.machine}"]
+        start = [*qemu, "-cpu", self.target.qemu_cpu, "-L", self.kit("sysroot")]
+        return [*map(str, start), *(f for k, v in guest.items() for f in ("-E", f"{k}={v}")), *map(str, words)]
+
+    def interpreter(self, path: Sequence[Path], env: Mapping[str, str] | None = None) -> list[str]:
+        variables = {"PYTHONPATH": os.pathsep.join(map(str, path)), **(env or {})}
+        return self.command(self.kit("python") / f"bin/python{self.python}", env=variables)
+
+
+def _nvidia_folders(target: Target, cache: Cache, roots: Mapping[str, Path]) -> list[Path]:
+    """Where the libraries are that the wheel was linked against."""
+    here = host.inspect()
+    folders = []
+    for product in (nvidia.CUDA, nvidia.CUDNN):
+        root = roots.get(product.key)
+        if root is None and not plan.matches(target, here):
+            root = kits.provide(plan.kit_for(product.key, target, here.arch), cache)
+        found = nvidia.find(product, root or here.root, target)
+        folders += [path.parent for path in found.libraries.values()]
+    # The system's own folder is searched anyway, and must not come before Python's.
+    return [folder for folder in dict.fromkeys(folders) if folder.parent not in map(Path, ("/usr/lib", "/lib"))]
+
+
+class Subject:
+    """A wheel that the target's own pip has installed."""
+
+    def __init__(
+        self,
+        wheel: Path,
+        target: Target,
+        cache: Cache,
+        roots: Mapping[str, Path] | None = None,
+        numpy: str = "numpy",
+    ) -> None:
+        name, _, tags = wheels.name_of(wheel)
+        match = re.fullmatch(r"cp3(\d+)", next(iter(tags)).interpreter)
+        if not match:
+            raise UsageError(f"{wheel.name} has no binaries to run. Give the onnxruntime_gpu wheel.")
+        self.wheel, self.gpu = wheel, name.endswith("-gpu")
+        folders = _nvidia_folders(target, cache, roots or {}) if self.gpu else []
+        self.runtime = Runtime(target, f"3.{match[1]}", cache, folders)
+        self.output = ""
+        cache.root.mkdir(parents=True, exist_ok=True)
+        self._scratch = tempfile.TemporaryDirectory(dir=cache.root, prefix=".wheel-")
+        self.scratch = Path(self._scratch.name)
+        self.site = self.scratch / f"lib/python{self.runtime.python}/site-packages"
+        self.path = [self.site, self.runtime.kit(numpy), self.runtime.kit("packages")]
+
+    def __enter__(self) -> "Subject":
+        # The sysroot's glibc is older than the JetPack's, so pip would refuse the wheel's tag.
+        renamed = self.scratch / re.sub(r"[^-]+$", f"linux_{self.runtime.target.machine}.whl", self.wheel.name)
+        renamed.symlink_to(self.wheel.resolve())
+        install = ["-m", "pip", "--isolated", "install", "--no-index", "--no-compile", "--quiet"]
+        python = self.runtime.interpreter(self.path, {"PIP_CONFIG_FILE": os.devnull})
+        commands.run([*python, *install, "--prefix", self.scratch, renamed])
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._scratch.cleanup()
+
+    def run(self, cases: Path, provider: str, env: Mapping[str, str] | None = None) -> dict[str, Any]:
+        """Each case's result. A case that ends the process is `crashed`, and the rest still run."""
+        names = sorted(path.name for path in cases.iterdir())
+        results: list[dict[str, Any]] = []
+        while len(results) < len(names):
+            # Copied, so that this package's modules are not on the path of the wheel's Python.
+            script = self.scratch / "runner.py"
+            script.write_bytes(Path(runner.__file__).read_bytes())
+            command = [*self.runtime.interpreter(self.path, env), str(script), provider, str(cases)]
+            try:
+                done = subprocess.run(
+                    [*command, str(len(results))],
+                    capture_output=True,
+                    errors="replace",
+                    cwd=self.scratch,
+                    timeout=TIME_LIMIT_SECONDS,
+                )
+            except subprocess.TimeoutExpired:
+                raise BuildError(f"{self.wheel.name} hung on {cases.name}.") from None
+            self.output = done.stderr
+            results += map(json.loads, done.stdout.splitlines())
+            if done.returncode:
+                # A crash on the way out counts against the last case.
+                detail = f"exit status {done.returncode}\n{done.stderr[-1500:]}"
+                results[len(names) - 1 :] = []
+                results.append({"status": "crashed", "detail": detail})
+        return dict(zip(names, results, strict=True))
