@@ -31,16 +31,16 @@ def library(needed=(), machine=None, rpath=None, runpath=None, sms=(), ptx=()):
     end = gpu + len(fatbin)
     number = {"x86_64": 62, "aarch64": 183}[machine or platform.machine()]
     header = b"\x7fELF\x02\x01\x01".ljust(16, b"\0")
-    header += struct.pack("<HHIQQQIHHHHHH", 3, number, 1, 0, 64, end, 0, 64, 56, 2, 64, 2, 0)
+    header += struct.pack("<HHIQQQIHHHHHH", 3, number, 1, 0, 64, end, 0, 64, 56, 2, 64, 3, 1)
     segments = b"".join(
         struct.pack("<IIQQQQQQ", kind, 4, at, at, at, size, size, 8)
         for kind, at, size in ((1, 0, end), (2, table, len(dynamic)))
     )
     sections = b"".join(
-        struct.pack("<I20xQQ24x", *section)
-        for section in ((0, start, len(strings)), (1, gpu, len(fatbin)))
+        struct.pack("<II16xQQ24x", *section)
+        for section in ((0, 0, 0, 0), (0, 3, start, len(strings)), (1, 1, gpu, len(fatbin)))
     )
-    return header + segments + strings + dynamic + fatbin + sections
+    return header + segments + strings + dynamic + fatbin + sections + b"flash_fwd_kernel"
 
 
 def wheel(folder, name, version, files=(), requires=(), tag="py3-none-any", info=(), summary=""):
@@ -94,6 +94,10 @@ def gpu_wheel(folder, described, requires=(), platforms=None, with_manifest=True
         "onnxruntime/capi/onnxruntime_pybind11_state.so": library(machine=described.machine),
         **options.pop("files", {}),
     }
+    if described.providers:
+        files["onnxruntime/capi/libonnxruntime_providers_shared.so"] = library(
+            (), described.machine
+        )
     for provider, short in ((CUDA, "cuda"), (TENSORRT, "tensorrt")):
         if provider in described.providers:
             files[f"onnxruntime/capi/libonnxruntime_providers_{short}.so"] = library(
