@@ -142,6 +142,13 @@ def test_a_server_wheel_is_not_for_a_jetson(tmp_path):
     assert [misfit.kind for misfit in misfits(manifest("sbsa.1", ptx=[90]), thor)] == ["jetpack"]
 
 
+def test_the_tags_glibc_counts_too(tmp_path):
+    (wheel,) = listed("jp62.1")
+    tagged = replace(wheel, filename=wheel.filename.replace("linux_", "manylinux_2_35_"))
+    with pytest.raises(NoWheelError, match=r"needs glibc 2\.35, and this has glibc 2\.34"):
+        chosen([tagged], device(tmp_path, "jp62", "36.4.3", 87, glibc="2.34"))
+
+
 def test_the_release_outranks_the_label(tmp_path):
     thor = device(tmp_path, "jp72", "38.4.0", 110)
     assert chosen(listed("jp70.1", manifest("jp72.1", l4t=["38.9"])), thor) == "jp70.1"

@@ -193,12 +193,13 @@ def test_a_copy_that_is_not_ours_to_remove_is_named(env, index, tmp_path):
     assert f"{tmp_path}/checkout/onnxruntime stays, hidden" in result.stdout
 
 
-def test_a_wheelhouse_without_the_empty_wheel_warns(env, tmp_path):
+def test_a_gpu_wheel_that_was_copied_alone_gets_its_empty_twin(env, tmp_path):
     gpu_wheel(tmp_path / "wheels", manifest())
     wheel(tmp_path / "wheels", "onnxruntime", "1.21.0+x86.cpu.1", {"onnxruntime/__init__.py": ""})
-    result = env.helper("install", "--index", tmp_path / "wheels", "--no-gpu")
-    assert "lacks the empty onnxruntime" in result.stdout
-    assert env.installed() == {"onnxruntime_gpu": "1.21.0+x86.1"}
+    env.pip("install", *(tmp_path / "wheels").glob("*_gpu-*"))
+    assert env.doctor("--no-gpu")["findings"]["unguarded"]["severity"] == "warning"
+    assert "warning" not in env.helper("install", "--index", tmp_path / "wheels", "--no-gpu").stdout
+    assert env.installed() == OURS
 
 
 def test_no_installer_and_tool_environments_are_explained(env, index, tmp_path):

@@ -10,7 +10,7 @@ from machine_roots import write
 from ort_jetson.cli import main
 from ort_jetson.driver import Driver
 from ort_jetson.errors import Error
-from ort_jetson.inference import engine_cache, onnx_file, placement
+from ort_jetson.inference import engine_cache, onnx_file, placement, runtime
 from ort_jetson.inference.settings import Settings
 from ort_jetson.manifest import CPU, CUDA, TENSORRT
 from small_models import model
@@ -60,7 +60,9 @@ def test_warmup_builds_the_engine_that_session_loads(gpu_env):
         "fp16=True, dla_core=1, shapes={'x:0': [(1, 2), (4, 2), (8, 2)]}, provider_options="
         "{'cudnn_conv_algo_search': 'HEURISTIC', 'trt_timing_cache_enable': True}"
     )
+    times = {path: path.stat().st_mtime_ns for path in gpu_env.folder.glob("mounted/**/*")}
     result = session(gpu_env, same, ORT_JETSON_CACHE="mounted")
+    assert {path: path.stat().st_mtime_ns for path in times} == times  # so it may be read-only
     assert (result.stdout, result.stderr) == (f"{TENSORRT} False\n", "")
     assert gpu_env.events() == [["load"]]
 
@@ -119,7 +121,7 @@ def test_two_processes_build_once(gpu_env):
 def test_an_engine_built_at_the_first_run_counts_after_a_clean_exit(gpu_env):
     write(gpu_env.folder, {"model.onnx": model(batch="N")})
     for then, built in ((f"{FEED}; os._exit(0)", 1), (FEED, 1), (FEED, 0)):
-        result = gpu_env.run(gpu_env.python, "-c", script(then=then), STAND_IN="lazy-engine")
+        result = gpu_env.run(gpu_env.python, "-uc", script(then=then), STAND_IN="lazy-engine")
         assert (len(builds(gpu_env)), "pass `shapes`" in result.stderr) == (built, True)
 
 
@@ -127,7 +129,7 @@ def test_without_tensorrt_it_warns_and_keeps_cudas_options(gpu_env):
     code = script("provider_options={'gpu_mem_limit': 5}", f"print(s.chain['{CUDA}'])")
     result = gpu_env.run(gpu_env.python, "-c", code, STAND_IN="no-tensorrt")
     assert result.stdout == "{'gpu_mem_limit': '5'}\n"
-    assert f"RuntimeWarning: {TENSORRT} failed to start: EP Error libnvinfer" in result.stderr
+    assert f"RuntimeWarning: {TENSORRT} failed to start: libnvinfer" in result.stderr
     table = gpu_env.helper("warmup", "model.onnx", code=5, STAND_IN="no-tensorrt").stdout
     assert table.splitlines()[1].split() == [TENSORRT, "failed"]
 
@@ -195,6 +197,15 @@ def test_options_go_to_their_provider():
         ("device_id", "1"),
         ("trt_dump_subgraphs", "True"),
     }
+
+
+def test_a_complaint_keeps_the_cause_and_drops_the_wrapping():
+    where = (
+        "/src/cuda_call.cc:129 std::conditional_t<THRW, void, Status> onnxruntime::CudaCall("
+        "ERRTYPE, const char*) [with ERRTYPE = cudaError; bool THRW = true] "
+    )
+    log = f"EP Error {where * 2}CUDA failure 35: too old ; expr=cudaSetDevice(0); when using ['a']"
+    assert runtime.complaints(log) == ["CUDA failure 35: too old ; expr=cudaSetDevice(0);"]
 
 
 def test_reasons_in_the_log():

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from ort_jetson.index.listing import EMPTY_PROJECT, GPU_PROJECT
+from ort_jetson import pure_wheel
+from ort_jetson.index.listing import GPU_PROJECT
 
-from . import pure_wheel
+from . import files
 from .errors import BuildError
 
 
@@ -25,8 +26,6 @@ def build(gpu_wheel: Path, out: Path) -> Path:
             f"{gpu_wheel.name} is not an {GPU_PROJECT} wheel with a target's label, such as "
             "+jp62.1. Only those have an empty twin."
         )
-    metadata = [
-        ("Summary", f"Empty: it lets {GPU_PROJECT} meet a requirement for {EMPTY_PROJECT}"),
-        ("Requires-Dist", f"{GPU_PROJECT}=={version}"),
-    ]
-    return pure_wheel.write(out, EMPTY_PROJECT, str(version), metadata)
+    name, content = pure_wheel.empty_onnxruntime(str(version))
+    files.write(out / name, content)
+    return out / name

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from ort_jetson import __version__
+from ort_jetson import __version__, pure_wheel
 
-from . import files, pure_wheel
+from . import files
 from .project import ROOT, read_text
 
 if sys.version_info >= (3, 11):
@@ -29,9 +29,10 @@ def build(out: Path) -> list[Path]:
     ]
     scripts = "".join(f"{name} = {function}\n" for name, function in project["scripts"].items())
     entry_points = {"entry_points.txt": f"[console_scripts]\n{scripts}".encode()}
-    wheel = pure_wheel.write(out, project["name"], __version__, metadata, members, entry_points)
+    name, content = pure_wheel.wheel(project["name"], __version__, metadata, members, entry_points)
+    files.write(out / name, content)
 
     pyz = out / f"{project['name']}-{__version__}.pyz"
     app = pure_wheel.archive({"__main__.py": members["ort_jetson/__main__.py"], **members})
     files.write(pyz, b"#!/usr/bin/env python3\n" + app, executable=True)
-    return [wheel, pyz]
+    return [out / name, pyz]

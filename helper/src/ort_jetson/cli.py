@@ -23,7 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options.command == "install" and options.root and not options.dry_run:
         grammar.error("install --root needs --dry-run: it installs only into the running Python")
     # So that `docker stop` or a dropped ssh connection also puts the environment back.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    # Windows, where `pin` may run, has no SIGHUP.
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:

@@ -116,7 +116,7 @@ def _mapped(path: Path) -> Iterator[mmap.mmap]:
     if not os.path.isfile(path):
         raise ElfError(f"{path} is not a file")
     try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             yield data
     except OSError as error:
         raise ElfError(f"{path} cannot be read: {error.strerror}") from None

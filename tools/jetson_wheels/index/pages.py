@@ -55,7 +55,7 @@ def _anchor(entry: Entry) -> str:
     attributes = {
         "href": f"{_url(entry)}#sha256={entry.sha256}",
         "data-requires-python": entry.requires_python,
-        # PEP 714's name. Under PEP 658's own, pip 22.3 to 23.1 mishandle it.
+        # PEP 658's attribute, as PEP 714 renamed it.
         "data-core-metadata": entry.metadata_sha256 and f"sha256={entry.metadata_sha256}",
         "data-yanked": "" if entry.yanked is True else entry.yanked or None,
     }

@@ -112,18 +112,15 @@ def named_in(log: str, machine: Machine) -> list[Missing]:
 
 def check_libraries(faults: Iterable[Missing], build: Build, machine: Machine) -> Iterator[Finding]:
     unique = {fault.soname: fault for fault in reversed(list(faults))}
-    absent = []
-    folders: dict[str, list[str]] = {}
-    for soname, fault in sorted(unique.items()):
-        if fault.elsewhere and not fault.unusable:
-            folders.setdefault(posixpath.dirname(fault.elsewhere), []).append(soname)
-        else:
-            absent.append(fault)
-    for folder, sonames in folders.items():
+    ordered = [fault for _, fault in sorted(unique.items())]
+    moved = [fault.elsewhere for fault in ordered if fault.elsewhere and not fault.unusable]
+    absent = [fault for fault in ordered if fault.elsewhere not in moved]
+    if moved:
+        folders = shlex.quote(":".join(dict.fromkeys(map(posixpath.dirname, moved))))
         yield Finding(
             "library-path",
-            f"the loader does not look in {folder}, which has {', '.join(sonames)}",
-            f"export LD_LIBRARY_PATH={shlex.quote(folder)}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}",
+            "these libraries are in folders that the loader does not search:\n" + "\n".join(moved),
+            f"export LD_LIBRARY_PATH={folders}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}",
         )
     if absent:
         yield from _absent(absent, build, machine)

@@ -6,6 +6,7 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+from .. import pure_wheel
 from ..digest import sha256
 from ..errors import Error
 from ..manifest import ZIP_ERRORS, Manifest
@@ -30,6 +31,14 @@ class Catalog:
     def empty_wheel(self, gpu_wheel: Wheel) -> Wheel | None:
         wanted = (EMPTY_PROJECT, gpu_wheel.version)
         return next((w for w in self.wheels if (w.project, w.version) == wanted), None)
+
+    def make_empty_wheel(self, gpu_wheel: Wheel) -> Wheel:
+        """For a GPU wheel that was copied somewhere without its twin."""
+        name, content = pure_wheel.empty_onnxruntime(gpu_wheel.version)
+        path = self.downloads / name
+        path.write_bytes(content)
+        self._fetched[name] = sha256(path)
+        return Wheel(name, path.as_uri())
 
     def dependencies(self, gpu_wheel: Wheel) -> list[Wheel]:
         return [wheel for wheel in self.wheels if wheel.filename in gpu_wheel.dependencies]

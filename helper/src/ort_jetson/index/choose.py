@@ -146,12 +146,12 @@ def _judge(
         if line in settled:
             continue
         # Reading a manifest can cost a download, so the file's name gets the first word.
-        manifest = wheel.manifest or _from_name(wheel)
+        manifest = _from_name(wheel)
         found = misfits(manifest, machine)
-        if not (found or wheel.manifest):
+        if wheel.manifest or not found:
             try:
                 manifest = manifest_of(wheel)
-                found = misfits(manifest, machine)
+                found = list(dict.fromkeys([*found, *misfits(manifest, machine)]))
             except NoManifestError as error:
                 found = [Misfit("manifest", str(error))]
         if not found or line not in started:
@@ -165,7 +165,10 @@ def _judge(
 def _from_name(wheel: Wheel) -> Manifest:
     machine = "x86_64" if wheel.filename.endswith("x86_64.whl") else "aarch64"
     python = wheel.python if re.fullmatch(r"cp[0-9]{2,4}", wheel.python) else "cp00"
-    return Manifest(wheel.project, wheel.version, target_of(wheel), machine, python)
+    # Installers go by the tag, which is the JetPack's glibc and may be above the binaries' need.
+    tagged = re.fullmatch(r"manylinux_2_([0-9]{1,3})_\w+\.whl", wheel.filename.split("-")[-1])
+    glibc = f"2.{tagged[1]}" if tagged else None
+    return Manifest(wheel.project, wheel.version, target_of(wheel), machine, python, glibc=glibc)
 
 
 def _describe(machine: Machine) -> str:

@@ -44,7 +44,7 @@ def read(model: Path | bytes) -> Model:
             data: _Bytes
             if isinstance(model, Path):
                 file = stack.enter_context(model.open("rb"))
-                data = stack.enter_context(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+                data = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
             else:
                 data = model
             if data[:23] == b"version https://git-lfs":

@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import tempfile
+import threading
 from typing import Any, Iterator
 
 from .. import invocation
@@ -20,6 +21,7 @@ _LOG_PREFIX = re.compile(r"^.*?\[([VIWEF]):onnxruntime:[^\]]*\] ?")
 _COMPLAINT = re.compile(
     r"\[[EF]:onnxruntime:|Failed to create \w+Provider|^(EP Error|Unable to load|Could not load)"
 )
+_STDERR = threading.Lock()  # the process has one, so two threads must not both swap it
 
 
 def load() -> Any:
@@ -43,13 +45,20 @@ def session_options(ort: Any, given: Any = None) -> Any:
 def complaints(log: str) -> list[str]:
     """The lines of ORT's output that say why something failed, without their prefixes."""
     lines = (_LOG_PREFIX.sub("", line) for line in log.splitlines() if _COMPLAINT.search(line))
-    return list(dict.fromkeys(map(_without_source, lines)))
+    found = list(dict.fromkeys(map(_without_source, lines)))
+    # ORT follows a cause with general advice, which is worth showing only on its own.
+    return [line for line in found if "GPU requirements page" not in line] or found
 
 
 def _without_source(message: str) -> str:
-    """ORT starts an exception with its source file and the whole C++ signature."""
-    message = re.sub(r"^.*\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
-    return message.strip()[-600:]
+    """ORT wraps the cause in its source file, a whole C++ signature, and the options in use."""
+    for noise in (
+        r" when using \[.*",
+        r"^.*\[ONNXRuntimeError\] : \d+ : \w+ : ",
+        r"^(EP Error )?(\S+\.(cc|h):\d+ .*?\)( const)?( \[with [^\]]*\])? )*",
+    ):
+        message = re.sub(noise, "", message)
+    return message.strip()[:600]
 
 
 @contextlib.contextmanager
@@ -59,7 +68,7 @@ def captured() -> Iterator[io.StringIO]:
     Whatever else reaches stderr meanwhile, warnings included, is passed on afterwards.
     """
     log = io.StringIO()
-    with tempfile.TemporaryFile() as file, contextlib.redirect_stdout(log):
+    with _STDERR, tempfile.TemporaryFile() as file, contextlib.redirect_stdout(log):
         sys.stderr.flush()
         stderr = os.dup(2)
         os.dup2(file.fileno(), 2)

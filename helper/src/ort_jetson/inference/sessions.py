@@ -180,7 +180,8 @@ class Loader:
         if session is not None and first in session.get_providers():
             session.disable_fallback()  # or a failed run would move it to the CPU for good
             return session, log.getvalue()
-        reason = "; ".join(runtime.complaints(log.getvalue())) or str(failure or "no reason given")
+        reasons = runtime.complaints(log.getvalue()) + ([str(failure)] if failure else [])
+        reason = "; ".join(reasons) or "no reason given"
         if failure and (first == CPU or "Load model from" in str(failure)):
             raise Error(_with_advice(f"the model does not load: {failure}", source)) from failure
         raise ProviderError(f"{first} failed to start: {reason}") from failure

@@ -80,7 +80,7 @@ def table(timings: Sequence[Timing]) -> str:
     for t in timings:
         if t.error:
             lines.append(f"{t.provider:<27}{'failed':>10}")
-            notes.append(f"{t.provider}: {t.error}")
+            notes.append(t.error if t.error.startswith(t.provider) else f"{t.provider}: {t.error}")
             continue
         lines.append(
             f"{t.provider:<27}{t.load_seconds:>8.1f} s{t.first_ms:>11.2f} ms{t.steady_ms:>11.2f} ms"

@@ -54,13 +54,8 @@ def install(catalog: Catalog, machine: Machine, request: Request) -> None:
     for copy in where.hidden:
         say(f"Note: {copy} stays, hidden behind the GPU build. To remove it:")
         say(f"  {destination.removal_command(copy)}")
-    empty = catalog.empty_wheel(choice.wheel)
-    if empty is None:
-        say(
-            f"Warning: the index lacks the empty onnxruntime {choice.wheel.version}, so any "
-            "package that requires onnxruntime will overwrite the GPU build."
-        )
-    wheels = [choice.wheel, *([empty] if empty else [])]
+    empty = catalog.empty_wheel(choice.wheel) or catalog.make_empty_wheel(choice.wheel)
+    wheels = [choice.wheel, empty]
     if request.dry_run:
         for copy in where.replaced:
             say(f"Would remove {copy}.")
@@ -92,9 +87,8 @@ def _good_enough(
         manifest, catalog, machine, request, choice
     ):
         return None
-    guarded = copy.guard.version == dist.version if copy.guard else False
-    unguardable = copy.guard is None and catalog.empty_wheel(choice.wheel) is None
-    return dist if (guarded or unguardable) and not (copy.strays() or dist.damaged()) else None
+    guarded = copy.guard is not None and copy.guard.version == dist.version
+    return dist if guarded and not (copy.strays() or dist.damaged()) else None
 
 
 def _may_stay(
@@ -128,7 +122,7 @@ def _replace(catalog: Catalog, wheels: list[Wheel], where: Destination, receipt:
         if needs.requirements:
             say(f"Installing {', '.join(needs.requirements)} with {tool.name} ...")
             for dist in needs.outdated:
-                if dist.site == where.site:
+                if dist.site.samefile(where.site) or dist.site == environment.user_site():
                     saved.keep(dist)
             tool.add(needs, offline=bool(bundled))
         for copy in where.replaced:

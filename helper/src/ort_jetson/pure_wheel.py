@@ -4,16 +4,15 @@ An index refuses a known name with other bytes, so these must not vary with the 
 or the version of zlib. That is why nothing in them is compressed.
 """
 
+from __future__ import annotations
+
 import base64
 import hashlib
 import io
 import zipfile
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from typing import Iterable, Mapping
 
-from packaging.utils import canonicalize_name
-
-from . import files
+from .index.listing import EMPTY_PROJECT, GPU_PROJECT, canonical
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: jetson-wheels\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
@@ -28,15 +27,24 @@ def archive(members: Mapping[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def write(
-    out: Path,
+def empty_onnxruntime(version: str) -> tuple[str, bytes]:
+    """The distribution that meets a requirement for `onnxruntime` with our GPU build."""
+    metadata = [
+        ("Summary", f"Empty: it lets {GPU_PROJECT} meet a requirement for {EMPTY_PROJECT}"),
+        ("Requires-Dist", f"{GPU_PROJECT}=={version}"),
+    ]
+    return wheel(EMPTY_PROJECT, version, metadata)
+
+
+def wheel(
     name: str,
     version: str,
     metadata: Iterable[tuple[str, str]],
     members: Mapping[str, bytes] | None = None,
     dist_info: Mapping[str, bytes] | None = None,
-) -> Path:
-    stem = f"{canonicalize_name(name).replace('-', '_')}-{version}"
+) -> tuple[str, bytes]:
+    """A wheel's file name and content."""
+    stem = f"{canonical(name).replace('-', '_')}-{version}"
     fields = [("Metadata-Version", "2.1"), ("Name", name), ("Version", version), *metadata]
     described = {
         "METADATA": "".join(f"{key}: {value}\n" for key, value in fields).encode(),
@@ -47,9 +55,7 @@ def write(
     rows = [f"{member},sha256={_digest(data)},{len(data)}\n" for member, data in content.items()]
     record = f"{stem}.dist-info/RECORD"
     content[record] = "".join([*rows, f"{record},,\n"]).encode()
-    path = out / f"{stem}-py3-none-any.whl"
-    files.write(path, archive(content))
-    return path
+    return f"{stem}-py3-none-any.whl", archive(content)
 
 
 def _digest(data: bytes) -> str:
