@@ -21,9 +21,9 @@ def tool(session: nox.Session, group: str, *arguments: str) -> None:
     """Run one of our commands. Sessions that need the same packages share an environment."""
     wanted = PYPROJECT["build-system"]["requires"] + nox.project.dependency_groups(PYPROJECT, group)
     with errors.reported():
-        python = environments.provide(ROOT / ".nox" / group, wanted, "--offline" in session.posargs)
+        python = environments.provide(group, wanted, "--offline" in session.posargs)
     path = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
-    command = (python, "tools/run.py", *arguments, *session.posargs)
+    command = (str(python), "tools/run.py", *arguments, *session.posargs)
     session.run(*command, env={"PATH": path}, external=True, log=False)
 
 
@@ -38,7 +38,9 @@ def add(name: str, group: str, description: str, *arguments: str) -> None:
 with errors.reported():
     for target in targets.all_targets():
         for word in (target.name, *target.aliases):
-            add(f"build-{word}", "finish", f"Build for {target.title}.", "build", f"--target={word}")
+            add(
+                f"build-{word}", "finish", f"Build for {target.title}.", "build", f"--target={word}"
+            )
     for word in targets.tables()["unsupported"]:
         add(f"build-{word}", "finish", "Say why not.", "build", f"--target={word}")
 

@@ -24,6 +24,9 @@ Settings = dict[str, str | list[str]]
 
 def _plan(config_settings: Settings | None, metadata_directory: str | None = None) -> Plan:
     chosen = options.from_config_settings(config_settings or {})
+    if os.environ.get("CIBUILDWHEEL") and not chosen.python:
+        # There the identifier picks the wheel's Python, by running the build in it.
+        chosen = replace(chosen, python=f"3.{sys.version_info.minor}")
     if metadata_directory and chosen.tensorrt == "auto" and not chosen.cpu_only:
         # The frontend holds a version already, so `auto` may not decide afresh.
         headers = HeaderParser().parsestr(read_text(Path(metadata_directory, "METADATA")))
@@ -83,9 +86,7 @@ def build(plan: Plan, out: Path, settings: Settings, metadata_directory: str | N
                 return out / scikit_build.build_wheel(str(out), settings, metadata_directory)
         except SystemExit:
             failure = plan.folder / "failure.txt"
-            raise BuildError(
-                failure.read_text() if failure.exists() else ninja.STOPPED
-            ) from None
+            raise BuildError(failure.read_text() if failure.exists() else ninja.STOPPED) from None
 
 
 def build_wheel(

@@ -34,7 +34,9 @@ def install_line(plan: Plan, wheel: Path) -> str:
         return shlex.join(["python3", "-m", "pip", "install", str(wheel)])
     helper = f"PYTHONPATH={shlex.quote(str(ROOT / 'helper/src'))} python{plan.python} -m ort_jetson"
     here = f"{helper} install --index {shlex.quote(str(wheel.parent))}"
-    return f"{here if plan.native else 'ort-jetson install --index FOLDER'} --version {plan.version}"
+    return (
+        f"{here if plan.native else 'ort-jetson install --index FOLDER'} --version {plan.version}"
+    )
 
 
 def main(argv: list[str]) -> int:

@@ -17,8 +17,6 @@ from .project import ROOT, say, setting
 from .provision import kits
 from .targets import Target
 
-# cibuildwheel runs its own scripts with this one, whatever it builds for.
-UTILITY_PYTHON = "3.9"
 OLDEST_BUILD_PYTHON = (3, 10)
 
 
@@ -41,11 +39,18 @@ def supports(target: Target, python: str) -> bool:
 
 def make_image(target: Target, python: str, cache: Cache) -> None:
     with tempfile.TemporaryDirectory() as context:
-        for version in (UTILITY_PYTHON, python):
-            tag = f"cp{version.replace('.', '')}"
-            kit = kits.provide(planning.kit_for("python", target, "", version), cache)
-            shutil.copytree(kit, Path(context, "python", f"{tag}-{tag}"), symlinks=True)
-        arguments = {"BASE": setting("BASE_IMAGE") or f"ubuntu:{target.ubuntu}", "PYTHON": f"{tag}-{tag}"}
+        tag = f"cp{python.replace('.', '')}"
+        pythons = {
+            "cp39": "cibuildwheel-python",
+            tag: planning.kit_for("python", target, "", python),
+        }
+        for name, kit in pythons.items():
+            folder = Path(context, "python", f"{name}-{name}")
+            shutil.copytree(kits.provide(kit, cache), folder, symlinks=True)
+        arguments = {
+            "BASE": setting("BASE_IMAGE") or f"ubuntu:{target.ubuntu}",
+            "PYTHON": f"{tag}-{tag}",
+        }
         command = [engine(), "build", "--platform=linux/arm64", "--tag", image_name(target, python)]
         command += [f"--build-arg={name}={value}" for name, value in arguments.items()]
         commands.run([*command, "--file", ROOT / "docker/Dockerfile", context], show=True)
@@ -96,13 +101,15 @@ def build(chosen: Options, out: Path | None, *, dry_run: bool) -> int:
         folder.mkdir(parents=True, exist_ok=True)
     make_image(target, python, cache)
     wanted = ["cibuildwheel>=4.4,<5"]
-    runner = environments.provide(ROOT / ".nox/container", wanted, chosen.offline)
+    runner = environments.provide("container", wanted, chosen.offline)
     # A new folder, so that an old wheel cannot hide an empty selection.
     with tempfile.TemporaryDirectory(dir=cache.root, prefix=".wheel-") as made:
-        command = [runner, "-m", "cibuildwheel", "--output-dir", made]
+        command = [str(runner), "-m", "cibuildwheel", "--output-dir", made]
         commands.run(command, cwd=ROOT, env={**os.environ, **variables}, show=True)
         if not list(Path(made).glob("*-cp3*.whl")):
-            raise BuildError(f"cibuildwheel selected nothing for {variables['CIBW_BUILD']}. Unset CIBW_SKIP.")
+            raise BuildError(
+                f"cibuildwheel selected nothing for {variables['CIBW_BUILD']}. Unset CIBW_SKIP."
+            )
         shutil.copytree(made, out or finish.wheelhouse(target), dirs_exist_ok=True)
     return 0
 

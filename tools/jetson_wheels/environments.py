@@ -7,11 +7,12 @@ from pathlib import Path
 
 from . import commands
 from .errors import UnreachableError
-from .project import say
+from .project import ROOT, say, setting
 
 
-def provide(folder: Path, requirements: list[str], offline: bool) -> Path:
+def provide(name: str, requirements: list[str], offline: bool) -> Path:
     """nox would make one for each of twenty sessions, and ask the index on every run."""
+    folder = Path(setting("ENVIRONMENTS") or ROOT / ".nox") / name
     python, stamp = folder / "bin/python", folder / "requirements.txt"
     wanted = "\n".join([f"# {sys.version} {folder}", *requirements])
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -73,6 +73,7 @@ def finish(
     cache: Cache,
     roots: Mapping[str, Path],
     accept: Callable[[Path], object] = lambda wheel: None,
+    extras: Path | None = None,
 ) -> Path:
     """Nothing reaches `out` unless it passes the audit, and `accept` does not raise."""
     _, version, raw_tags = wheels.name_of(raw)
@@ -109,11 +110,12 @@ def finish(
         accept(wheel)
 
         symbols = wheels.pack_tar(scratch / f"{stem}-symbols", scratch / f"{stem}-symbols.tar.gz")
-        _deliver(symbols, out / "symbols")
-        _deliver(sdk, out)
+        beside = extras or out
+        _deliver(symbols, beside / "symbols")
+        _deliver(sdk, beside)
         if label.gpu:
             (scratch / "empty").mkdir()
-            _deliver(empty_wheel.build(wheel, scratch / "empty"), out)
+            _deliver(empty_wheel.build(wheel, scratch / "empty"), beside)
         return _deliver(wheel, out)
 
 
@@ -125,9 +127,11 @@ def main(argv: list[str]) -> int:
     parser = options.Parser("finish", "Strip, repair, tag and audit a wheel from the backend.")
     parser.add_argument("wheel", type=Path)
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: wheelhouse/<target>")
+    parser.add_argument("--extras", type=Path, metavar="DIR", help="for all but the wheel itself")
     parser.add_argument("--offline", action="store_true", help="use only what the cache holds")
     add_roots(parser)
     parsed = parser.parse_args(argv)
     out = parsed.out or wheelhouse(target_of(parsed.wheel, None))
-    say(str(finish(parsed.wheel, out, Cache.locate(offline=parsed.offline), roots_of(parsed))))
+    cache = Cache.locate(offline=parsed.offline)
+    say(str(finish(parsed.wheel, out, cache, roots_of(parsed), extras=parsed.extras)))
     return 0

@@ -25,7 +25,9 @@ def describe(
     provider_of = {library: provider for provider, library in PROVIDER_LIBRARIES.items()}
     providers: dict[str, set[str]] = {}
     for binary in binaries:
-        providers.setdefault(provider_of.get(binary.name, CPU), set()).update(set(binary.needed) - own)
+        providers.setdefault(provider_of.get(binary.name, CPU), set()).update(
+            set(binary.needed) - own
+        )
     needed = {soname for sonames in providers.values() for soname in sonames}
     return Manifest(
         name=name,

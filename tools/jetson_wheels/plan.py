@@ -81,11 +81,13 @@ class Plan:
     def identity(self, *roles: str) -> str:
         """Changes when any of these inputs does."""
         values = [self.inputs.get(role) for role in roles]
-        return files.short_hash(*(locks.read(v).identity if isinstance(v, str) else v for v in values))
+        return files.short_hash(
+            *(locks.read(v).identity if isinstance(v, str) else v for v in values)
+        )
 
     @property
     def folder(self) -> Path:
-        """Patches, Python, flash attention and TensorRT are left to Ninja, so are not in the key."""
+        """Patches, Python, flash attention and TensorRT are not in the key: Ninja sees to them."""
         toolchain = self.identity("compiler", "sysroot", "cmake", "nvcc", "cuda", "cudnn")
         key = files.short_hash(toolchain, "" if self.origin.pinned else self.origin.where)
         return self.cache.builds / f"{self.target.name}-{self.line.name}-{self.origin.kind}-{key}"
@@ -236,7 +238,10 @@ def describe(plan: Plan) -> str:
         "target": f"{plan.target.name} ({plan.target.title}), built {how}",
         "source": f"ONNX Runtime {plan.origin.version}: {plan.origin.description}",
         "SMs": ", ".join(map(str, plan.sms)) or "none",
-        **{role: f"{v} (installed)" if v == plan.host.root else v for role, v in plan.inputs.items()},
+        **{
+            role: f"{v} (installed)" if v == plan.host.root else v
+            for role, v in plan.inputs.items()
+        },
         "jobs": f"up to {plan.jobs}, within {plan.host.memory / (1 << 30):.1f} GB of memory",
         "folder": plan.folder,
         "wheel": plan.wheel_name,

@@ -58,7 +58,9 @@ def mirror(overlay: Overlay, copy: Path, *, link: bool) -> None:
 
 def prepare(plan: Plan, copy: Path, *, patched: bool = True) -> list[Patch]:
     """Returns the patches that applied. The pinned release must take them all."""
-    overlay = Overlay(origin.provide(plan.origin, plan.cache), plan.provide("tools") / "usr/bin/patch")
+    overlay = Overlay(
+        origin.provide(plan.origin, plan.cache), plan.provide("tools") / "usr/bin/patch"
+    )
     applied = []
     for patch in series.read(plan.line.patches) if patched else []:
         try:

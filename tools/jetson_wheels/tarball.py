@@ -32,5 +32,7 @@ def make(package: Path, headers: Path, manifest: Manifest, scratch: Path) -> Pat
     for name, folder in TEMPLATES.items():
         text = read_text(ROOT / "cmake/package" / f"{name}.in")
         (top / folder).mkdir(parents=True, exist_ok=True)
-        (top / folder / name).write_text(text.replace("@VERSION@", version).replace("@MAJOR@", major))
+        (top / folder / name).write_text(
+            text.replace("@VERSION@", version).replace("@MAJOR@", major)
+        )
     return wheels.pack_tar(top, scratch / f"{top.name}.tar.gz")

@@ -81,9 +81,12 @@ def nvcc_include(toolkit: Path) -> Path:
 
 def _cuda(plan: Plan, view: Path) -> None:
     toolkit = plan.provide("nvcc")
-    _show(_found(plan, nvidia.CUDA), view, "lib64", {
-        name: nvcc_include(toolkit) / name for name in ("crt", "fatbinary_section.h")
-    })
+    _show(
+        _found(plan, nvidia.CUDA),
+        view,
+        "lib64",
+        {name: nvcc_include(toolkit) / name for name in ("crt", "fatbinary_section.h")},
+    )
     # nvcc asks for it at every link. The real one is for separable device code, which is off.
     files.write(view / "lib64/libcudadevrt.a", EMPTY_ARCHIVE)
     # CMake's compiler check insists on the static runtime. This gives it the shared one.

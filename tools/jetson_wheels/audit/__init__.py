@@ -35,4 +35,6 @@ def audit(package: Path, target: Target, roots: Mapping[str, Path] | None = None
         problems += package_rules.check(claim, folder, binaries, target)
     at_hand = libraries.AtHand(target, claim.python, roots or {})
     unresolved, unchecked = binary_rules.undefined_symbols(binaries, at_hand)
-    return Report([*problems, *binary_rules.check(binaries, target), *unresolved], unchecked, binaries)
+    return Report(
+        [*problems, *binary_rules.check(binaries, target), *unresolved], unchecked, binaries
+    )

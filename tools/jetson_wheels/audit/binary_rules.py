@@ -76,7 +76,7 @@ def undefined_symbols(binaries: list[Binary], at_hand: AtHand) -> tuple[list[str
         exports = {s for b in (*binaries, *libraries.values()) if b for s in b.exports}
         names = {name for name, _ in exports}
         absent = sorted(name for name, library in libraries.items() if library is None)
-        missing, doubtful = [], dict[str, list[str]]()
+        missing, doubtful = list[str](), dict[str, list[str]]()
         for name, version in binary.imports:
             if (name, version) in exports or (version is None and name in names):
                 continue

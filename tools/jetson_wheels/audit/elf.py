@@ -118,7 +118,9 @@ def read(path: Path, shown_as: str = "", *, contents: bool = True) -> Binary:
         search_paths=[p for v in (*values("rpath"), *values("runpath")) for p in v.split(":")],
         version_needs=needs,
         version_definitions=defined,
-        imports={s for s, binding, section in symbols if section == UNDEFINED and binding == GLOBAL},
+        imports={
+            s for s, binding, section in symbols if section == UNDEFINED and binding == GLOBAL
+        },
         exports={s for s, binding, section in symbols if section != UNDEFINED and binding},
         sms={sm for kind, sm in code if kind == MACHINE_CODE},
         ptx={sm for kind, sm in code if kind == PTX},

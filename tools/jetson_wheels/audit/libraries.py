@@ -27,8 +27,15 @@ class AtHand:
     def _kit(self, role: str) -> Path | None:
         if role in ("cuda", "cudnn", "tensorrt") and role not in self.target.kits:
             return None
-        kit, cache = plan.kit_for(role, self.target, self.host.arch, self.python or ""), Cache.locate()
-        return kits.folder_of(kit, cache) if kit in locks.names() and kits.present(kit, cache) else None
+        kit, cache = (
+            plan.kit_for(role, self.target, self.host.arch, self.python or ""),
+            Cache.locate(),
+        )
+        return (
+            kits.folder_of(kit, cache)
+            if kit in locks.names() and kits.present(kit, cache)
+            else None
+        )
 
     def _candidates(self, soname: str) -> list[Path]:
         triple = f"{self.target.machine}-linux-gnu"
@@ -44,7 +51,9 @@ class AtHand:
         for product in (nvidia.CUDA, nvidia.CUDNN, nvidia.TENSORRT):
             if root := self.roots.get(product.key) or self._kit(product.key) or installed:
                 libraries = nvidia.find(product, root, self.target).libraries
-                found += [path for name, path in libraries.items() if f"{name}.".startswith(f"{soname}.")]
+                found += [
+                    path for name, path in libraries.items() if f"{name}.".startswith(f"{soname}.")
+                ]
         return found
 
     def _library(self, soname: str) -> elf.Binary | None:

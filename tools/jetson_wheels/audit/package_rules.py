@@ -45,7 +45,9 @@ def claim_of(package: Path) -> Claim:
     try:
         return Claim(match[1], Version(match[2]), frozenset())
     except InvalidVersion as error:
-        raise UsageError(f"{package.name}: {error}. Keep the name that it was built with.") from None
+        raise UsageError(
+            f"{package.name}: {error}. Keep the name that it was built with."
+        ) from None
 
 
 def _record(folder: Path, info: Path) -> Iterator[str]:
@@ -89,7 +91,9 @@ def _tags(claim: Claim, info: Path, binaries: list[Binary], target: Target) -> I
 
 def _metadata(claim: Claim, folder: Path, binaries: list[Binary], target: Target) -> Iterator[str]:
     infos = sorted(folder.glob("*.dist-info"))
-    if len(infos) != 1 or not all((infos[0] / n).is_file() for n in ("RECORD", "WHEEL", "METADATA")):
+    if len(infos) != 1 or not all(
+        (infos[0] / n).is_file() for n in ("RECORD", "WHEEL", "METADATA")
+    ):
         yield "A wheel needs one .dist-info folder with RECORD, WHEEL and METADATA"
         return
     try:

@@ -41,7 +41,9 @@ def report(folder: Path, outputs: Iterable[str]) -> str:
             by_part.setdefault(part_of(output), []).append(known[output])
     rows = sorted(by_part.items(), key=lambda row: -sum(cost.seconds for cost in row[1]))
     rows.append(("total", [cost for _, costs in rows for cost in costs]))
-    lines = [f"{'Compiled in this build folder':<30} {'Jobs':>5} {'CPU-minutes':>12} {'Peak MB':>8}"]
+    lines = [
+        f"{'Compiled in this build folder':<30} {'Jobs':>5} {'CPU-minutes':>12} {'Peak MB':>8}"
+    ]
     for name, costs in rows:
         minutes = sum(cost.seconds for cost in costs) / 60
         peak = max((cost.memory_mb for cost in costs), default=0)

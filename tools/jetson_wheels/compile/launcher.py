@@ -59,11 +59,12 @@ def admit(ledger: str, need: int, jobs: int, budget: int) -> TextIOWrapper:
         time.sleep(0.1)
 
 
-def measure(command: list[str], cwd: str | None = None) -> tuple[int, bytes, float, int]:
+def measure(
+    command: list[str], cwd: str | None = None, env: dict[str, str] | None = None
+) -> tuple[int, bytes, float, int]:
     """Exit code, error output, CPU seconds, and megabytes of the largest process."""
-    child = subprocess.Popen(command, stderr=subprocess.PIPE, cwd=cwd)
-    with child.stderr or open(os.devnull, "rb") as stream:
-        errors = stream.read()
+    child = subprocess.Popen(command, stderr=subprocess.PIPE, cwd=cwd, env=env)
+    errors = b"".join(child.stderr or ())
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     return child.returncode, errors, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10

@@ -40,7 +40,9 @@ def environment(folder: Path) -> dict[str, str]:
 def first_error(log: str) -> str:
     """The lines that say why a run failed."""
     if launcher.OUT_OF_MEMORY in log:
-        job = re.findall(r"^FAILED: (?:\[code=\d+\] )?(\S+)", log.split(launcher.OUT_OF_MEMORY)[0], re.M)
+        job = re.findall(
+            r"^FAILED: (?:\[code=\d+\] )?(\S+)", log.split(launcher.OUT_OF_MEMORY)[0], re.M
+        )
         return f"{launcher.OUT_OF_MEMORY} The job was {''.join(job[-1:])}.\n{MEMORY_ADVICE}"
     if "No space left on device" in log:
         return "The disk is full. Free some, or set JETSON_WHEELS_CACHE to a larger one."

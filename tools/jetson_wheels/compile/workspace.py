@@ -12,6 +12,8 @@ from . import costs, launcher
 
 # For Ninja, Python, waiting launchers and the page cache.
 RESERVED_MB = 500
+# Huge pages spare the compilers most of their page faults.
+ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def _ccache(plan: Plan) -> dict[str, str]:
@@ -42,8 +44,7 @@ def _launcher(plan: Plan) -> None:
         "guesses": [[p["pattern"], p["memory_mb"]] for p in targets.tables()["parts"].values()],
         "measured": {name: cost.memory_mb for name, cost in costs.measured(plan.folder).items()},
         "compilers": {"gcc": gcc, "nvcc": files.short_hash(gcc, nvcc)},
-        # Huge pages spare the compilers most of their page faults.
-        "environment": {**_ccache(plan), "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"},
+        "environment": {**_ccache(plan), **ALLOCATOR},
     }
     # The remote storage's address may hold a password.
     (top / "launcher.json").touch(mode=0o600)

@@ -64,7 +64,7 @@ class Overlay:
                 if (content := self.read(name)) is not None:
                     Path(scratch, name).write_bytes(content.replace(b"\r\n", b"\n"))
             strictness = "--fuzz=0" if patch.exact else "--ignore-whitespace"
-            command = [self.program, "-p1", "--force", "--no-backup-if-mismatch", strictness]
+            command = [str(self.program), "-p1", "--force", "--no-backup-if-mismatch", strictness]
             result = commands.run(
                 command, cwd=Path(scratch, patch.folder), stdin=patch.text, check=False
             )

@@ -52,7 +52,7 @@ def _conda(spec: Input, cache: Cache) -> Iterator[Download]:
     import rattler
 
     channels = [rattler.Channel(download.conda_channel())]
-    platforms = [spec["platform"], "noarch"]
+    platforms: list[Any] = [spec["platform"], "noarch"]
     gateway = rattler.Gateway(cache_dir=cache.root / "conda")
     if spec.get("solve"):
         system = [

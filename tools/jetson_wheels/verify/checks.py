@@ -86,7 +86,12 @@ def conformance(subject: Subject, provider: str) -> None:
     source = runtime.kit("cases")
     folder = cases.node_tests(source, subject.scratch / "node-tests")
     reference = reference_of(subject)
-    inputs = (source.name, reference.wheel.name, _where(subject), files.sha256(Path(runner.__file__)))
+    inputs = (
+        source.name,
+        reference.wheel.name,
+        _where(subject),
+        files.sha256(Path(runner.__file__)),
+    )
     kept = runtime.cache.root / "results" / f"{files.short_hash(inputs)}.json"
     if not kept.exists():
         with reference:
@@ -96,7 +101,9 @@ def conformance(subject: Subject, provider: str) -> None:
     say(f"  PyPI's wheel, {CPU}: {_statuses(theirs)}\n  this wheel, {provider}: {_statuses(ours)}")
     lost = [n for n in ours if theirs[n]["status"] == "passed" and ours[n]["status"] not in GOOD]
     if lost:
-        rows = [f"  {n}: {ours[n]['status']}: {' '.join(ours[n]['detail'].split())[:200]}" for n in lost]
+        rows = [
+            f"  {n}: {ours[n]['status']}: {' '.join(ours[n]['detail'].split())[:200]}" for n in lost
+        ]
         raise BuildError(f"{len(lost)} cases fail that PyPI's wheel passes:\n" + "\n".join(rows))
 
 

@@ -10,7 +10,7 @@ from ..audit.command import add_roots, roots_of, target_of
 from ..cache import Cache
 from ..errors import UsageError
 from ..project import ROOT, say
-from . import checks
+from . import checks, operators
 from .python import Subject
 
 
@@ -29,6 +29,7 @@ def main(argv: list[str]) -> int:
     add("--target", help="default: the one in the wheel's version")
     add("--conformance", action="store_true", help="also run onnx's backend node tests")
     add("--model", type=Path, action="append", default=[], help="also compare with PyPI's wheel")
+    add("--operators", action="store_true", help="also compare its kernels with ORT's list")
     add("--numpy", choices=["1", "2"], default="2", help="NumPy's major version (default: 2)")
     add("--gpu", action="store_true", help="run on this machine's GPU, and fail without one")
     add("--offline", action="store_true", help="use only what the cache holds")
@@ -42,6 +43,8 @@ def main(argv: list[str]) -> int:
     numpy = "numpy1" if parsed.numpy == "1" else "numpy"
     say(wheel.name)
     cache = Cache.locate(offline=parsed.offline)
+    if parsed.operators:
+        operators.compare(wheel, target, cache)
     with Subject(wheel, target, cache, roots_of(parsed), numpy) as subject:
         checks.basic(subject, gpu=parsed.gpu)
         for model in parsed.model:

@@ -53,7 +53,9 @@ class Runtime:
 
     def command(self, *words: str | Path, env: Mapping[str, str] | None = None) -> list[str]:
         guest = {
-            "LD_LIBRARY_PATH": os.pathsep.join(map(str, [*self.library_path, self.kit("python") / "lib"])),
+            "LD_LIBRARY_PATH": os.pathsep.join(
+                map(str, [*self.library_path, self.kit("python") / "lib"])
+            ),
             "PYTHONPYCACHEPREFIX": str(self.cache.root / "pycache"),
             "PYTHONNOUSERSITE": "1",
             **(env or {}),
@@ -64,7 +66,11 @@ class Runtime:
             return ["env", *(f"{k}={v}" for k, v in guest.items()), *map(str, words)]
         qemu = [self.kit("qemu") / f"bin/qemu-execve-{self.target.machine}"]
         start = [*qemu, "-cpu", self.target.qemu_cpu, "-L", self.kit("sysroot")]
-        return [*map(str, start), *(f for k, v in guest.items() for f in ("-E", f"{k}={v}")), *map(str, words)]
+        return [
+            *map(str, start),
+            *(f for k, v in guest.items() for f in ("-E", f"{k}={v}")),
+            *map(str, words),
+        ]
 
     def interpreter(self, path: Sequence[Path], env: Mapping[str, str] | None = None) -> list[str]:
         variables = {"PYTHONPATH": os.pathsep.join(map(str, path)), **(env or {})}
@@ -82,7 +88,11 @@ def _nvidia_folders(target: Target, cache: Cache, roots: Mapping[str, Path]) -> 
         found = nvidia.find(product, root or here.root, target)
         folders += [path.parent for path in found.libraries.values()]
     # The system's own folder is searched anyway, and must not come before Python's.
-    return [folder for folder in dict.fromkeys(folders) if folder.parent not in map(Path, ("/usr/lib", "/lib"))]
+    return [
+        folder
+        for folder in dict.fromkeys(folders)
+        if folder.parent not in map(Path, ("/usr/lib", "/lib"))
+    ]
 
 
 class Subject:
@@ -99,7 +109,9 @@ class Subject:
         name, _, tags = wheels.name_of(wheel)
         match = re.fullmatch(r"cp3(\d+)", next(iter(tags)).interpreter)
         if not match:
-            raise UsageError(f"{wheel.name} has no binaries to run. Give the onnxruntime_gpu wheel.")
+            raise UsageError(
+                f"{wheel.name} has no binaries to run. Give the onnxruntime_gpu wheel."
+            )
         self.wheel, self.gpu = wheel, name.endswith("-gpu")
         folders = _nvidia_folders(target, cache, roots or {}) if self.gpu else []
         self.runtime = Runtime(target, f"3.{match[1]}", cache, folders)
@@ -112,7 +124,9 @@ class Subject:
 
     def __enter__(self) -> "Subject":
         # The sysroot's glibc is older than the JetPack's, so pip would refuse the wheel's tag.
-        renamed = self.scratch / re.sub(r"[^-]+$", f"linux_{self.runtime.target.machine}.whl", self.wheel.name)
+        renamed = self.scratch / re.sub(
+            r"[^-]+$", f"linux_{self.runtime.target.machine}.whl", self.wheel.name
+        )
         renamed.symlink_to(self.wheel.resolve())
         install = ["-m", "pip", "--isolated", "install", "--no-index", "--no-compile", "--quiet"]
         python = self.runtime.interpreter(self.path, {"PIP_CONFIG_FILE": os.devnull})
@@ -122,7 +136,9 @@ class Subject:
     def __exit__(self, *details: object) -> None:
         self._scratch.cleanup()
 
-    def run(self, cases: Path, provider: str, env: Mapping[str, str] | None = None) -> dict[str, Any]:
+    def run(
+        self, cases: Path, provider: str, env: Mapping[str, str] | None = None
+    ) -> dict[str, Any]:
         """Each case's result. A case that ends the process is `crashed`, and the rest still run."""
         names = sorted(path.name for path in cases.iterdir())
         results: list[dict[str, Any]] = []

@@ -33,7 +33,9 @@ def decode(value: Any) -> Any:
     if isinstance(value, dict):
         if "texts" in value:
             return np.array(value["texts"], dtype=object).reshape(value["shape"])
-        return np.frombuffer(base64.b64decode(value["data"]), value["dtype"]).reshape(value["shape"])
+        return np.frombuffer(base64.b64decode(value["data"]), value["dtype"]).reshape(
+            value["shape"]
+        )
     return [decode(item) for item in value] if isinstance(value, list) else value
 
 

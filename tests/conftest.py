@@ -1,0 +1,84 @@
+import platform
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import support
+from jetson_wheels import plan, targets, toolchain
+from jetson_wheels.cache import Cache
+from jetson_wheels.provision import kits
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# The user's own cache keeps the downloads from one run to the next.
+SHARED = Cache.locate()
+
+
+@pytest.fixture(scope="session")
+def kit():
+    """The folder of one of jp62's kits, by role or by name."""
+
+    def provide(role, python="3.10"):
+        target = targets.get("jp62")
+        known = role in {**targets.tables()["default_kits"], **target.kits}
+        name = plan.kit_for(role, target, platform.machine(), python) if known else role
+        return kits.provide(name, SHARED)
+
+    return provide
+
+
+@pytest.fixture(scope="session")
+def new_cache(kit, tmp_path_factory):
+    """An empty cache, but for links to the kits that a build needs."""
+    roles = ["compiler", "sysroot", "tools", "cmake", "python", "nvcc", "cuda", "cudnn"]
+    roles += ["packages", "numpy", *["qemu"] * (platform.machine() != "aarch64")]
+
+    def make(*more):
+        root = tmp_path_factory.mktemp("cache")
+        (root / "kits").mkdir()
+        for folder in (*map(kit, roles), *more):
+            (root / "kits" / folder.name).symlink_to(folder)
+        (SHARED.root / "pycache").mkdir(exist_ok=True)
+        (root / "pycache").symlink_to(SHARED.root / "pycache")
+        return root
+
+    return make
+
+
+@pytest.fixture
+def cache(new_cache, monkeypatch):
+    monkeypatch.setenv("JETSON_WHEELS_CACHE", str(new_cache()))
+    return Cache.locate()
+
+
+@pytest.fixture(scope="session")
+def cross(kit):
+    compiler = toolchain.program(kit("compiler"), "aarch64", "g++")
+    return support.Cross(compiler, kit("sysroot"), SHARED)
+
+
+@pytest.fixture(scope="session")
+def ort(kit):
+    """ONNX Runtime's real source, unpatched."""
+    return kit(targets.line(targets.get("jp62").ort).debian_kit)
+
+
+@pytest.fixture(scope="session")
+def built(new_cache, tmp_path_factory):
+    """The fixture project, taken through every stage once."""
+    build = support.Build(new_cache(), tmp_path_factory.mktemp("built"))
+    build.first = build.run()
+    return build
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    with support.Mirror(tmp_path / "mirror") as server:
+        yield server

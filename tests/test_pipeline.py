@@ -1,0 +1,209 @@
+"""The fixture project through every stage, with the real cross toolchain."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import time
+import zipfile
+
+import pytest
+
+from jetson_wheels import targets, wheels
+from jetson_wheels.compile import costs
+from jetson_wheels.project import ROOT
+from ort_jetson.manifest import Manifest
+from support import Build, checkout_of_fixture, commit_all, copy_checkout, edit, run, tool
+
+NAME = "onnxruntime_gpu-1.21.0+jp62.cuda.1-cp310-cp310-manylinux_2_35_aarch64.whl"
+QUICK = "--no-verify"
+
+
+@pytest.fixture
+def fresh(built, new_cache, tmp_path):
+    """Another cache and source folder, which share the first build's ccache."""
+    build = Build(new_cache(), tmp_path)
+    build.env["JETSON_WHEELS_CCACHE_DIR"] = built.cache / "ccache"
+    return build
+
+
+def test_the_build_ends_with_a_wheel_that_ran(built):
+    assert built.wheel.name == NAME
+    assert "4 models match onnx.reference" in built.first
+    assert "CUDA failure 35" in built.first
+    assert str(built.wheel) in built.first
+    assert sorted(path.name for path in built.out.iterdir()) == [
+        "onnxruntime-1.21.0+jp62.cuda.1-py3-none-any.whl",
+        "onnxruntime-gpu-1.21.0+jp62.cuda.1-linux-aarch64.tar.gz",
+        NAME,
+        "symbols",
+    ]
+
+
+def test_the_manifest_says_what_the_binaries_need(built):
+    manifest = Manifest.from_wheel(built.wheel)
+    assert (manifest.sms, manifest.ptx, manifest.flash_attention) == ([87], [], True)
+    assert "libcudart.so.12" in manifest.providers["CUDAExecutionProvider"]
+    assert "libcudart.so.12" not in manifest.providers["CPUExecutionProvider"]
+    assert manifest.packages == {"libcudart.so.12": "cuda-cudart-12-6"}
+    assert (manifest.build["pinned"], manifest.build["patches"]) == (False, {})
+
+
+def test_no_compile_line_names_the_checkout_or_its_environment(built):
+    rules = "".join(path.read_text() for path in (built.folder / "ort").rglob("*.ninja"))
+    assert "provider.cu" in rules
+    assert str(ROOT) not in rules
+    assert sys.prefix not in rules
+
+
+def test_another_checkout_and_cache_give_the_same_bytes_without_compiling(built, fresh, tmp_path):
+    fresh.root = copy_checkout(tmp_path / "clone")
+    fresh.run(QUICK)
+    assert [output for output in costs.measured(fresh.folder) if output.endswith(".o")] == []
+    for path in filter(os.path.isfile, built.out.rglob("*")):
+        assert (fresh.out / path.relative_to(built.out)).read_bytes() == path.read_bytes(), path
+
+
+def test_only_what_changed_is_rebuilt(fresh, kit):
+    fresh.run(QUICK, "--no-flash-attention")
+    assert not Manifest.from_wheel(fresh.wheel).flash_attention
+    fresh.run(QUICK)
+    assert fresh.compiled() == ["flash.cu"]
+
+    other = kit("python", "3.12")
+    (fresh.cache / "kits" / other.name).symlink_to(other)
+    edit(fresh.source / "onnxruntime/__init__.py", "import ctypes", "import ctypes  # edited")
+    fresh.run(QUICK, "--python=3.12", "--build-number=7", "--offline")
+    assert fresh.compiled() == ["binding.cc"]
+    assert "+jp62.cuda.7-cp312-cp312-" in fresh.wheel.name
+    assert b"# edited" in zipfile.ZipFile(fresh.wheel).read("onnxruntime/__init__.py")
+
+
+def test_a_failure_shows_its_cause_and_delivers_nothing(fresh):
+    shared = fresh.source / "onnxruntime/core/shared.cc"
+    edit(shared, "return 1", "return oops")
+    output = fresh.run(QUICK, ok=False)
+    assert "'oops' was not declared" in output.split("error: ninja failed")[1]
+    assert "build.log" in output
+
+    shared.write_text('extern "C" int gone(); extern "C" int provider_host() { return gone(); }')
+    assert "undefined symbols: gone" in fresh.run(QUICK, ok=False)
+    assert not fresh.out.exists()
+
+
+def test_a_killed_build_resumes_and_two_at_once_take_turns(built, fresh):
+    command = [sys.executable, ROOT / "tools/run.py", *fresh.arguments(QUICK)]
+    env = {**os.environ, **{name: str(value) for name, value in fresh.env.items()}}
+    start = {"env": env, "stdout": subprocess.DEVNULL, "start_new_session": True}
+    first = subprocess.Popen(command, **start)
+    while first.poll() is None and not list(
+        fresh.cache.glob("builds/*/ort/CMakeFiles/*.dir/**/*.o")
+    ):
+        time.sleep(0.02)
+    os.killpg(first.pid, signal.SIGKILL)
+    assert first.wait() == -signal.SIGKILL
+    assert [p.wait() for p in [subprocess.Popen(command, **start) for _ in range(2)]] == [0, 0]
+    assert fresh.wheel.read_bytes() == built.wheel.read_bytes()
+
+
+def test_a_cpu_only_wheel_has_the_plain_name(fresh):
+    fresh.run(QUICK, "--cpu-only")
+    assert fresh.wheel.name.startswith("onnxruntime-1.21.0+jp62.cpu.1-cp310")
+    assert list(Manifest.from_wheel(fresh.wheel).providers) == ["CPUExecutionProvider"]
+    assert len(list(fresh.out.glob("*.whl"))) == 1
+
+
+def test_nox_builds_from_a_crlf_checkout_with_a_space_and_no_submodule(fresh, tmp_path):
+    checkout = checkout_of_fixture(tmp_path / "my checkout", tmp_path / "remote")
+    for path in filter(os.path.isfile, checkout.rglob("*")):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    env = {**fresh.env, "JETSON_WHEELS_ENVIRONMENTS": ROOT / ".nox"}
+    arguments = ["-s", "build-jp6", "--", "--origin=upstream", "--tensorrt=off"]
+    assert "CUDA failure 35" in run(sys.executable, "-m", "nox", *arguments, cwd=checkout, env=env)
+    wheel = checkout / "wheelhouse/jp62" / NAME
+    record = Manifest.from_wheel(wheel).build
+    assert (record["pinned"], record["origin"], list(record["patches"])) == (
+        True,
+        "upstream",
+        ["mark.patch"],
+    )
+    assert b"was_patched" in zipfile.ZipFile(wheel).read(
+        "onnxruntime/capi/libonnxruntime_providers_shared.so"
+    )
+
+
+@pytest.mark.parametrize("form", ["sdist", "git"])
+def test_pip_wheel_and_finish_give_the_same_wheel(form, built, fresh, tmp_path):
+    checkout = copy_checkout(tmp_path / "checkout")
+    commit_all(checkout)
+    what = f"git+{checkout.as_uri()}"
+    if form == "sdist":
+        run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "-o", tmp_path, checkout)
+        what = tmp_path / "onnxruntime_gpu-1.21.0.tar.gz"
+    settings = ["target=jp62", "tensorrt=off", f"ort-source={fresh.source}"]
+    command = [
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--no-cache-dir",
+        "-w",
+        tmp_path / "raw",
+        what,
+    ]
+    isolation = ["--no-build-isolation"] * (form == "git")
+    run(*command, *isolation, *(f"-Cjetson.{setting}" for setting in settings), env=fresh.env)
+    tool("finish", next((tmp_path / "raw").iterdir()), "--out", fresh.out, env=fresh.env)
+    assert fresh.wheel.read_bytes() == built.wheel.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ("provider removed", "got a session on ['CPUExecutionProvider']"),
+        ("signal", "(crashed)"),
+        ("wrong numbers", "failed the conv model"),
+    ],
+)
+def test_verify_fails_a_damaged_wheel(damage, cause, built, cross, tmp_path):
+    tree = wheels.unpack(built.wheel, tmp_path / "tree")
+    provider = tree / "onnxruntime/capi/libonnxruntime_providers_cuda.so"
+    if damage == "provider removed":
+        provider.unlink()
+    elif damage == "signal":
+        cross.library(provider, "static int crash = (__builtin_trap(), 0);")
+    else:
+        edit(tree / "onnxruntime/__init__.py", "np.maximum(x, 0)", "np.maximum(x, 1)")
+    assert cause in tool("verify", wheels.pack(tree, tmp_path / NAME), env=built.env, ok=False)
+
+
+def test_a_program_finds_the_tarball_wherever_it_is_unpacked(built, cross, tmp_path):
+    with tarfile.open(next(built.out.glob("*.tar.gz"))) as tar:
+        tar.extractall(tmp_path / "first", filter="data")
+    prefix = shutil.move(next((tmp_path / "first").iterdir()), tmp_path / "moved")
+    (tmp_path / "main.cc").write_text(
+        '#include <cstdio>\n#include "onnxruntime_c_api.h"\nint main() { puts(OrtSourceFile()); }'
+    )
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(use CXX)\nfind_package(onnxruntime 1.20 REQUIRED)\n"
+        "add_executable(use main.cc)\ntarget_link_libraries(use onnxruntime::onnxruntime)\n"
+    )
+    top = built.folder / "toolchain"
+    cmake, found = top / "cmake/bin/cmake", f"-Donnxruntime_DIR={prefix}/lib/cmake/onnxruntime"
+    tools = [
+        "-GNinja",
+        f"-DCMAKE_MAKE_PROGRAM={top}/cmake/bin/ninja",
+        "--toolchain",
+        top / "toolchain.cmake",
+    ]
+    run(cmake, "-S", tmp_path, "-B", tmp_path / "build", *tools, found)
+    run(cmake, "--build", tmp_path / "build")
+    output = run(*cross.command(tmp_path / "build/use", libraries=[prefix / "lib"]))
+    assert output == "../src/onnxruntime/core/runtime.cc\n"
+    assert (
+        Manifest.from_json((prefix / "jetson-manifest.json").read_text()).target
+        == targets.get("jp6").name
+    )

@@ -1,0 +1,210 @@
+"""Plans and their checks, on copies of real machines."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import machine_roots
+from jetson_wheels import host, nvidia, plan, preflight, targets
+from jetson_wheels.build import install_line
+from jetson_wheels.errors import UsageError
+from jetson_wheels.host import GB
+from jetson_wheels.options import Options
+from jetson_wheels.provision import locks, relock
+from support import tool
+
+ORIN = "orin-nano-r36.5"
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("JETSON_WHEELS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("JETSON_WHEELS_JETPACK_MIRROR", str(tmp_path / "no-debs"))
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+def board(name, folder, files=()):
+    root = machine_roots.materialise(name, folder / "root")
+    write(root, {"proc/meminfo": "MemTotal: 7800000 kB\nMemAvailable: 6500000 kB\n", **dict(files)})
+    return host.inspect(root, "aarch64")
+
+
+def install_jetpack(root, cross, cuda="12060", newest_gcc=13):
+    toolkit = root / "usr/local/cuda-12.6"
+    library = cross.library(root / "any.so")
+    system = ("usr/include/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu")
+    inner = ("usr/local/cuda-12.6/targets/aarch64-linux/" + name for name in ("include", "lib"))
+    for product, (include, lib) in zip(
+        (nvidia.CUDA, nvidia.CUDNN, nvidia.TENSORRT), (tuple(inner), system, system), strict=True
+    ):
+        for need in product.needs:
+            name = f"{lib}/{need}.so" if need.startswith("lib") else f"{include}/{need}"
+            write(root, {name.replace("*", "_v9"): ""})
+            if need.startswith("lib"):
+                shutil.copy(library, root / name)
+    write(
+        toolkit / "targets/aarch64-linux/include",
+        {
+            "cuda_runtime_api.h": f"#define CUDART_VERSION  {cuda}\n",
+            "crt/host_config.h": f"#if __GNUC__ > {newest_gcc}\n",
+        },
+    )
+    write(
+        root / system[0],
+        {
+            "cudnn_version_v9.h": "#define CUDNN_MAJOR 9\n#define CUDNN_MINOR 3\n",
+            "NvInferVersion.h": "#define NV_TENSORRT_MAJOR 10 //\n#define NV_TENSORRT_MINOR 3\n",
+        },
+    )
+    (toolkit / "bin").mkdir()
+    shutil.copy(library, toolkit / "bin/nvcc")
+
+
+def problems(made, out=None):
+    with pytest.raises(UsageError) as error:
+        preflight.check(made, out)
+    return str(error.value)
+
+
+@pytest.mark.parametrize("target", targets.all_targets(), ids=lambda target: target.name)
+def test_a_dry_run_names_the_wheel_and_writes_nothing(target, tmp_path):
+    output = tool("build", f"--target={target.name}", "--dry-run", "--no-flash-attention")
+    tag = f"cp{target.python.replace('.', '')}"
+    assert f"onnxruntime_gpu-1.21.0+{target.name}.cuda.noflash.1-{tag}-{tag}-" in output
+    assert f"manylinux_{target.glibc.replace('.', '_')}_{target.machine}.whl" in output
+    assert "This wheel has no TensorRT" in output
+    assert not (tmp_path / "cache").exists()
+
+
+def test_every_kit_has_a_lock_that_follows_its_recipe():
+    recipes = relock.recipes()
+    assert sorted(recipes) == locks.names()
+    for name, recipe in recipes.items():
+        taken = [item.take for item in locks.read(name).downloads]
+        assert all(spec.get("take", {}) in taken for spec in recipe["inputs"]), name
+
+
+TARGET_OF = {
+    "agx-orin-r39.2": "jp72",
+    "orin-nano-r36.5": "jp62",
+    "orin-nano-seeed-r36.4.3": "jp62",
+    "thor-r38.2": "jp70",
+    "container-cuda-12.2": "jp60",
+    "nano-r32.3.1": "ONNX Runtime 1.11",
+    "tx2-quill": "ONNX Runtime 1.11",
+}
+
+
+@pytest.mark.parametrize("name", [name for name in machine_roots.NAMES if name != "dgx-spark"])
+def test_the_machine_picks_the_target(name, tmp_path):
+    machine, expected = board(name, tmp_path), TARGET_OF.get(name, "does not settle the target")
+    if expected.startswith("jp"):
+        assert plan.target_of(machine).name == expected
+    else:
+        with pytest.raises(UsageError, match=expected):
+            plan.target_of(machine)
+
+
+def test_a_grace_machine_picks_sbsa(tmp_path):
+    machine = board("dgx-spark", tmp_path)
+    assert plan.target_of(replace(machine, machine=replace(machine.machine, sm=121))).name == "sbsa"
+
+
+def test_a_jetson_builds_against_its_own_jetpack(tmp_path, cross):
+    machine = board(ORIN, tmp_path)
+    install_jetpack(machine.root, cross)
+    made = plan.make(Options(), machine, may_fetch=False)
+    preflight.check(made)
+    assert made.version == "1.21.0+jp62.1"
+    assert made.inputs["nvcc"] == machine.root / "usr/local/cuda-12.6"
+    assert {made.inputs[role] for role in ("cuda", "cudnn", "tensorrt")} == {machine.root}
+    assert f"ort_jetson install --index {tmp_path} " in install_line(made, tmp_path / "x.whl")
+
+
+def test_every_problem_is_listed_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(0, 0, GB))
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("JETSON_WHEELS_CACHE", str(tmp_path / "my cache"))
+    swaps = "Filename Type Size Used Priority\n/dev/zram0 partition 4000000 0 5\n"
+    machine = board(
+        ORIN, tmp_path, {"proc/meminfo": "MemAvailable: 1000000 kB\n", "proc/swaps": swaps}
+    )
+    text = problems(plan.make(Options(tensorrt="required"), machine, may_fetch=False), tmp_path)
+    for expected in (
+        "sudo apt install cuda-cccl-12-6 cuda-cudart-12-6 cuda-cudart-dev-12-6",
+        "sudo apt install libcudnn9-dev-cuda-12",
+        "sudo apt install cuda-nvcc-12-6",
+        "libnvinfer-dev libnvinfer-plugin-dev libnvonnxparsers-dev",
+        "1.0 GB free",
+        "3.8 GB of zram does not count",
+        "mkswap",
+        "pip install patchelf",
+        "has a ' '",
+    ):
+        assert expected in text
+
+
+def test_a_wrong_cuda_and_a_compiler_too_new_for_it_are_refused(tmp_path, cross):
+    machine = board(ORIN, tmp_path)
+    install_jetpack(machine.root, cross, cuda="11040", newest_gcc=11)
+    text = problems(plan.make(Options(), machine, may_fetch=False))
+    assert "is version 11.4, and jp62 has 12.6" in text
+    assert "accepts GCC up to 11" in text
+
+
+def test_a_target_for_another_jetpack_is_refused_on_a_jetson(tmp_path):
+    made = plan.make(Options(target="jp62"), board("thor-r38.2", tmp_path), may_fetch=False)
+    assert "This is JetPack 7.0 (L4T 38.2.0) with SM 110" in problems(made)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "proc/self/cgroup": "0::/a/b\n",
+            "sys/fs/cgroup/a/memory.max": f"{2 * GB}\n",
+            "sys/fs/cgroup/a/b/memory.max": "max\n",
+            "sys/fs/cgroup/a/b/cpu.max": "50000 100000\n",
+        },
+        {
+            "proc/self/cgroup": "4:memory:/docker/1\n1:cpu,cpuacct:/docker/1\n",
+            "sys/fs/cgroup/memory/memory.limit_in_bytes": f"{2 * GB}\n",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "100000\n",
+        },
+    ],
+)
+def test_cgroup_limits_bound_memory_and_cores(files, tmp_path):
+    machine = board(ORIN, tmp_path, files)
+    assert (machine.memory, machine.cores) == (2 * GB, 1)
+
+
+def test_only_the_toolchain_and_origin_choose_the_build_folder():
+    def folder(**chosen):
+        chosen = {"target": "jp62", "origin": "debian", **chosen}
+        return plan.make(Options(**chosen), host.inspect(), may_fetch=False).folder
+
+    assert folder() == folder(python="3.12", no_flash_attention=True, tensorrt="off")
+    assert (
+        len({folder(), folder(origin="upstream"), folder(target="jp70"), folder(cpu_only=True)})
+        == 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("chosen", "cause"),
+    [
+        (Options(target="jp62", python="3.7"), "Choose from 3.10"),
+        (Options(target="jp62", cpu_only=True, sm=[87]), "--sm applies"),
+        (Options(target="JP4"), "1.11 or older"),
+    ],
+)
+def test_an_impossible_plan_says_why(chosen, cause):
+    with pytest.raises(UsageError, match=cause):
+        plan.make(chosen, host.inspect(), may_fetch=False)

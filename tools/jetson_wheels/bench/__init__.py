@@ -1,0 +1,1 @@
+"""Estimates what a build costs against ONNX Runtime's defaults, from a sample."""

@@ -1,0 +1,1 @@
+"""The project's own checks, with the programs that they need provided as kits."""

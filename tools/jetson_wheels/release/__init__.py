@@ -1,0 +1,1 @@
+"""The steps of a release that are not a build."""
