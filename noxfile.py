@@ -19,7 +19,8 @@ from jetson_wheels import environments, errors, targets  # noqa: E402
 
 def tool(session: nox.Session, group: str, *arguments: str) -> None:
     """Run one of our commands. Sessions that need the same packages share an environment."""
-    wanted = PYPROJECT["build-system"]["requires"] + nox.project.dependency_groups(PYPROJECT, group)
+    wanted = list(PYPROJECT["build-system"]["requires"])
+    wanted += nox.project.dependency_groups(PYPROJECT, group)
     with errors.reported():
         python = environments.provide(group, wanted, "--offline" in session.posargs)
     path = f"{python.parent}{os.pathsep}{os.environ['PATH']}"

@@ -10,11 +10,11 @@ from .errors import UnreachableError
 from .project import ROOT, say, setting
 
 
-def provide(name: str, requirements: list[str], offline: bool) -> Path:
+def provide(name: str, requirements: list[str], offline: bool, base: Path | None = None) -> Path:
     """nox would make one for each of twenty sessions, and ask the index on every run."""
     folder = Path(setting("ENVIRONMENTS") or ROOT / ".nox") / name
     python, stamp = folder / "bin/python", folder / "requirements.txt"
-    wanted = "\n".join([f"# {sys.version} {folder}", *requirements])
+    wanted = "\n".join([f"# {base or sys.version} {folder}", *requirements])
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -24,7 +24,8 @@ def provide(name: str, requirements: list[str], offline: bool) -> Path:
             say(f"Installing Python packages into {folder}")
             shutil.rmtree(folder, ignore_errors=True)
             # virtualenv comes with nox, and Debian leaves venv's pip to another package.
-            commands.run([sys.executable, "-m", "virtualenv", folder])
+            maker = [str(base), "-m", "venv"] if base else [sys.executable, "-m", "virtualenv"]
+            commands.run([*maker, folder])
             commands.run([python, "-m", "pip", "install", "--no-compile", *requirements])
             stamp.write_text(wanted)
     return python

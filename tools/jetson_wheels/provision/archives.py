@@ -5,6 +5,7 @@ import posixpath
 import shutil
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -96,6 +97,7 @@ def unpack(archive: Path, folder: Path, take: Mapping[str, str]) -> None:
             if placed is None:
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)
+            path = path.parent.resolve() / path.name
             if path.is_symlink() or path.is_file():
                 path.unlink()
             if member.content is not None:
@@ -106,7 +108,7 @@ def unpack(archive: Path, folder: Path, take: Mapping[str, str]) -> None:
                     shutil.copyfileobj(member.content, out, 1 << 20)
                 path.chmod(0o755 if member.executable else 0o644)
             elif not _leaves(points_at) and (to := place(points_at, take)) and not path.exists():
-                path.symlink_to(posixpath.relpath(root / to, path.parent.resolve()))
+                path.symlink_to(posixpath.relpath(root / to, path.parent))
     except (
         tarfile.TarError,
         zipfile.BadZipFile,
@@ -115,5 +117,10 @@ def unpack(archive: Path, folder: Path, take: Mapping[str, str]) -> None:
         ArError,
         StopIteration,
         RuntimeError,
+        zlib.error,
+        # One name as both a file and a folder.
+        FileExistsError,
+        IsADirectoryError,
+        NotADirectoryError,
     ) as error:
         raise BuildError(f"{archive} is not a readable archive: {error}") from None
