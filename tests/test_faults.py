@@ -171,3 +171,25 @@ def test_eigen_is_the_same_commit_from_a_host_whose_archives_keep_their_hash(ort
         for without in ("eigen-archive.patch", None)
     )
     assert (before[0], after) == ("gitlab.com", ("github.com", before[1]))
+
+
+def test_loading_the_provider_does_not_need_the_driver(both):
+    def program(read):
+        text = read(
+            "onnxruntime/contrib_ops/cuda/bert/tensorrt_fused_multihead_attention/cudaDriverWrapper.cc"
+        )
+        definitions = re.findall(r"^CUDADriverWrapper CUDADriverWrapper::instance;", text, re.M)
+        return (
+            includes()
+            + f"""
+struct CUDADriverWrapper {{
+  CUDADriverWrapper() {{ throw "no libcuda"; }}
+  static const CUDADriverWrapper* GetInstance();
+  static CUDADriverWrapper instance;
+}};
+{"".join(definitions)}
+{enclosed(text, "const CUDADriverWrapper* CUDADriverWrapper::GetInstance")}
+int main() {{ try {{ CUDADriverWrapper::GetInstance(); }} catch (const char* why) {{ puts(why); }} }}"""
+        )
+
+    assert both("open-driver-on-use.patch", program) == ["crashed", "no libcuda\n"]

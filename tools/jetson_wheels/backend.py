@@ -117,7 +117,7 @@ def build_sdist(sdist_directory: str, config_settings: Settings | None = None) -
     """The recipe alone. It has no label, because one sdist serves every target."""
     with reported():
         version = max(Version(targets.line(name).version) for name in targets.tables()["ort"])
-        metadata.settled = {"version": str(version), "dependencies": [], "requires-python": ">=3.8"}
+        metadata.settled = {"version": str(version), "dependencies": []}
         return scikit_build.build_sdist(sdist_directory, _passed_on(config_settings))
 
 

@@ -13,4 +13,4 @@ def dynamic_metadata(settings: Mapping[str, Any], project: Mapping[str, Any]) ->
 
 def dynamic_wheel(settings: Mapping[str, Any]) -> dict[str, bool]:
     """A wheel's dependencies come from ORT's source, which the sdist does not hold."""
-    return {"dependencies": True, "requires-python": True}
+    return {"dependencies": True}

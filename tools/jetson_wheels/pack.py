@@ -30,7 +30,6 @@ def project_metadata(plan: Plan) -> dict[str, Any]:
     return {
         "version": plan.version,
         "dependencies": [text for row in rows if (text := row.split("#")[0].strip())],
-        "requires-python": f"=={plan.python}.*",
     }
 
 

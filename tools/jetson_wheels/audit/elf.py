@@ -20,6 +20,9 @@ GLOBAL, UNDEFINED = 1, 0
 # Kernels are registered by name, so this is in the file exactly when they are.
 FLASH_KERNEL = b"flash_fwd_kernel"
 
+# What reading by a wrong offset or size raises.
+DAMAGED = (ELFError, struct.error, ValueError, LookupError, TypeError, OverflowError, OSError)
+
 # A name, with its version if it has one.
 Symbol = tuple[str, str | None]
 
@@ -144,6 +147,6 @@ def read_all(folder: Path) -> tuple[list[Binary], list[str]]:
         if named_library or is_elf(path):
             try:
                 binaries.append(read(path, name))
-            except (ELFError, struct.error, ValueError, LookupError, TypeError, OverflowError) as e:
+            except DAMAGED as e:
                 problems.append(f"{name} is not a whole ELF file: {e}")
     return binaries, problems

@@ -11,7 +11,7 @@ from ..project import read_text, setting
 from . import costs, launcher
 
 # For Ninja, Python, waiting launchers and the page cache.
-RESERVED_MB = 500
+RESERVED_MB = 350
 # Huge pages spare the compilers most of their page faults.
 ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 

@@ -22,7 +22,9 @@ DOMAINS = {
     "MSNchwc": "com.microsoft.nchwc",
     "MSInternalNHWC": "com.ms.internal.nhwc",
 }
-SYMBOL = re.compile(rb"\0_ZN\w*?21BuildKernelCreateInfoI\w*?(\d+)(k(?:Cpu|Cuda)ExecutionProvider_\w+)")
+SYMBOL = re.compile(
+    rb"\0_ZN\w*?21BuildKernelCreateInfoI\w*?(\d+)(k(?:Cpu|Cuda)ExecutionProvider_\w+)"
+)
 CLASS = re.compile(r"k(\w+?)ExecutionProvider_(\w+)_k(\w+)Domain_ver(\d+)(?:_\d+)?(?:_(\w+))?")
 C_TYPES = {"MLFloat16": "float16", "BFloat16": "bfloat16"}
 
@@ -77,10 +79,16 @@ def compare(wheel: Path, target: Target, cache: Cache) -> None:
     providers = ["CPU", "CUDA"] if "_gpu-" in wheel.name else ["CPU"]
     everything = listed(read_text(source / "docs/OperatorKernels.md"))
     theirs = {key: types for key, types in everything.items() if key[0] in providers}
-    missing = {key for key in theirs.keys() - ours.keys() if key[1] not in line.x86_only_domains or target.machine == "x86_64"}
+    missing = {
+        key
+        for key in theirs.keys() - ours.keys()
+        if key[1] not in line.x86_only_domains or target.machine == "x86_64"
+    }
     if missing:
         raise BuildError(f"{wheel.name} lacks kernels that ONNX Runtime lists:{_show(missing)}")
-    say(f"{len(theirs.keys() & ours.keys())} of the {len(theirs)} listed operator versions are registered")
+    say(
+        f"{len(theirs.keys() & ours.keys())} of the {len(theirs)} listed operator versions are registered"
+    )
     if absent := theirs.keys() - ours.keys():
         say(f"Listed, and only on x86-64:{_show(absent)}")
     if extra := ours.keys() - theirs.keys():

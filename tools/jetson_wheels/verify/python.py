@@ -32,7 +32,8 @@ def locked_kit(role: str, target: Target, python: str, cache: Cache) -> Path:
     name = plan.kit_for(role, target, platform.machine(), python)
     if name not in locks.names():
         raise UsageError(f"There is no kit {name}. Add it to targets.toml and run `nox -s lock`.")
-    return kits.provide(name, cache)
+    # Resolved, because Python keys its bytecode cache on the path.
+    return kits.provide(name, cache).resolve()
 
 
 @dataclass(frozen=True)
