@@ -61,7 +61,6 @@ class Line:
     debian_kit: str | None = None
     debian_patches: dict[str, str] = field(default_factory=dict)
     options: dict[str, str] = field(default_factory=dict)
-    x86_only_domains: list[str] = field(default_factory=list)
 
     @property
     def patches(self) -> Path:

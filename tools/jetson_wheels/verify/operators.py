@@ -27,13 +27,15 @@ SYMBOL = re.compile(
 )
 CLASS = re.compile(r"k(\w+?)ExecutionProvider_(\w+)_k(\w+)Domain_ver(\d+)(?:_\d+)?(?:_(\w+))?")
 C_TYPES = {"MLFloat16": "float16", "BFloat16": "bfloat16"}
+# Their registrations are named for one type, and serve others too.
+SERVE_SEVERAL = {("CPU", "MatMul"), ("CUDA", "Slice")}
 
 # Provider, domain, operator and first opset.
 Key = tuple[str, str, str, int]
 
 
 def listed(text: str) -> dict[Key, set[str]]:
-    """The rows of docs/OperatorKernels.md, with every element type that each names."""
+    """The rows of docs/OperatorKernels.md, with the types of those that have one constraint."""
     found: dict[Key, set[str]] = {}
     provider = domain = operator = ""
     for row in text.splitlines():
@@ -44,7 +46,8 @@ def listed(text: str) -> dict[Key, set[str]]:
         elif match := re.match(r"\|(\w*)\|[^|]*\|\[?(\d+)[^|]*\|(.*)", row):
             operator = match[1] or operator
             types = found.setdefault((provider, domain, operator, int(match[2])), set())
-            types.update(re.findall(r"tensor\((\w+)\)", match[3]))
+            if match[3].count(" = ") == 1:
+                types.update(re.findall(r"tensor\((\w+)\)", match[3]))
     return found
 
 
@@ -56,8 +59,18 @@ def linked(symbols: bytes) -> dict[Key, set[str]]:
             provider, operator, domain, opset, types = match.groups()
             key = (provider.upper(), DOMAINS.get(domain, domain), operator, int(opset))
             words = re.sub(r"(?<=\d)_t\b|(?<=\d)_t(?=_)", "", types or "").split("_")
+            words += [""] * ((key[0], operator) in SERVE_SEVERAL)
             found.setdefault(key, set()).update(C_TYPES.get(w, w.lower()) for w in words)
     return found
+
+
+def lacking(theirs: dict[Key, set[str]], ours: dict[Key, set[str]]) -> set[Key]:
+    """Types count only where a registration's name shows them."""
+    return {
+        key
+        for key, types in theirs.items()
+        if key not in ours or ("" not in ours[key] and not types <= ours[key])
+    }
 
 
 def _show(keys: set[Key]) -> str:
@@ -79,17 +92,8 @@ def compare(wheel: Path, target: Target, cache: Cache) -> None:
     providers = ["CPU", "CUDA"] if "_gpu-" in wheel.name else ["CPU"]
     everything = listed(read_text(source / "docs/OperatorKernels.md"))
     theirs = {key: types for key, types in everything.items() if key[0] in providers}
-    missing = {
-        key
-        for key in theirs.keys() - ours.keys()
-        if key[1] not in line.x86_only_domains or target.machine == "x86_64"
-    }
-    if missing:
+    if missing := lacking(theirs, ours):
         raise BuildError(f"{wheel.name} lacks kernels that ONNX Runtime lists:{_show(missing)}")
-    say(
-        f"{len(theirs.keys() & ours.keys())} of the {len(theirs)} listed operator versions are registered"
-    )
-    if absent := theirs.keys() - ours.keys():
-        say(f"Listed, and only on x86-64:{_show(absent)}")
+    say(f"All {len(theirs)} listed operator versions are registered, with their types")
     if extra := ours.keys() - theirs.keys():
         say(f"Registered, and not listed:{_show(extra)}")
