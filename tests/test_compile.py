@@ -28,19 +28,27 @@ def test_a_small_job_passes_one_that_waits_for_memory(tmp_path):
     ledger, admitted = str(tmp_path), threading.Event()
 
     def large():
-        launcher.admit(ledger, 3000, 4, 4000).close()
+        launcher.admit(ledger, "one", 3000, 4, 4000).close()
         admitted.set()
 
-    with launcher.admit(ledger, 3000, 4, 4000):
+    with launcher.admit(ledger, "one", 3000, 4, 4000):
         threading.Thread(target=large, daemon=True).start()
-        launcher.admit(ledger, 500, 4, 4000).close()
+        launcher.admit(ledger, "one", 500, 4, 4000).close()
         assert not admitted.wait(0.3)
     assert admitted.wait(30)
 
 
+def test_another_builds_jobs_take_memory_but_not_cores(tmp_path):
+    with (
+        launcher.admit(str(tmp_path), "one", 100, 1, 4000),
+        launcher.admit(str(tmp_path), "two", 200, 1, 4000),
+    ):
+        assert sorted(path.read_text() for path in tmp_path.glob("*@*")) == ["100\n", "200\n"]
+
+
 def test_a_claim_whose_owner_died_frees_its_memory(tmp_path):
     (tmp_path / "dead").write_text("4000")
-    launcher.admit(str(tmp_path), 4000, 1, 4000).close()
+    launcher.admit(str(tmp_path), "one", 4000, 1, 4000).close()
     assert not (tmp_path / "dead").exists()
 
 

@@ -92,6 +92,8 @@ def test_check_allows_no_fuzz_and_wants_a_header(checkout):
     assert "mark.patch does not apply" in patches(checkout, "check", ok=False)
     path.write_text(PATCH.replace("Origin: vendor\n", ""))
     assert "has no Origin: line" in patches(checkout, "check", ok=False)
+    path.with_name("series").write_text("")
+    assert "series is empty" in patches(checkout, "check", ok=False)
 
 
 def test_edit_and_export_turn_commits_into_patches(checkout):

@@ -48,7 +48,10 @@ def _cache_path(plan: Plan) -> Iterator[str]:
 
 
 def _memory(plan: Plan) -> Iterator[str]:
-    largest = max(part["memory_mb"] for part in targets.tables()["parts"].values())
+    parts = targets.tables()["parts"].values()
+    largest = max(
+        p["memory_mb"] for p in parts if "only" not in p or getattr(plan.label, p["only"])
+    )
     need, host = (largest + RESERVED_MB) << 20, plan.host
     if host.memory + host.swap < need:
         zram = f" The {host.zram / GB:.1f} GB of zram does not count." if host.zram else ""

@@ -71,9 +71,13 @@ class Line:
 def tables() -> dict[str, Any]:
     path = ROOT / "targets.toml"
     try:
-        return tomllib.loads(read_text(path))
+        found = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    for name in ("targets", "unsupported", "ort", "parts", "default_kits", "kits"):
+        if name not in found:
+            raise UsageError(f"{path} has no [{name}] table. Restore it from git.")
+    return found
 
 
 def _load(kind: type[T], section: str, name: str) -> T:

@@ -51,6 +51,9 @@ def _compilers(plan: Plan, top: Path) -> None:
     for name in ("as", "ld"):
         real = program(kit, plan.target.machine, name).relative_to(kit)
         script(top / "binutils" / name, f'"$top/compiler/{real}"')
+    # A native GCC expects this among the machine's own libraries, which the sysroot hides.
+    for library in kit.glob(f"lib/{plan.target.machine}-linux-gnu/libgcc_s.so.1"):
+        files.link(top / "binutils" / library.name, library)
     # The base interpreter, because pip deletes its build environment.
     python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     script(top / "bin/python", f"{shlex.quote(str(python))} -B")

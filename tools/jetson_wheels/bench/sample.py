@@ -27,6 +27,10 @@ class Stratum:
     baseline_sample: list[Job]
 
 
+def _part(job: Job) -> str:
+    return part_of(job.output).partition(":")[0]
+
+
 def _draw(jobs: list[Job], seconds: float, guess: Callable[[Job], float], seed: str) -> list[Job]:
     """Random jobs, until they should take `seconds`."""
     shuffled = sorted(jobs, key=lambda job: job.sources)
@@ -49,14 +53,14 @@ def strata(
         return [other for job in jobs for name in job.sources for other in by_source.get(name, [])]
 
     found = []
-    for name in sorted({part_of(job.output) for job in tuned}):
-        jobs = [job for job in tuned if part_of(job.output) == name]
+    for name in sorted({_part(job) for job in tuned}):
+        jobs = [job for job in tuned if _part(job) == name]
         sample = _draw(jobs, seconds, guess, f"{seed} {name}")
         found.append(Stratum(name, jobs, counterparts(jobs), sample, counterparts(sample)))
     kept = set(counterparts(tuned))
     dropped = [job for job in baseline if job not in kept]
-    for name in sorted({part_of(job.output) for job in dropped}):
-        jobs = [job for job in dropped if part_of(job.output) == name]
+    for name in sorted({_part(job) for job in dropped}):
+        jobs = [job for job in dropped if _part(job) == name]
         sample = _draw(jobs, seconds / 2, guess, f"{seed} {name}")
         found.append(Stratum(f"left out: {name}", [], jobs, [], sample))
     return found

@@ -30,9 +30,9 @@ def relative(word: str, folder: str, cwd: str) -> str:
     return re.sub(pattern, lambda match: match[1] + os.path.relpath(match[2], cwd), word)
 
 
-def _claims(ledger: str) -> list[int]:
+def _claims(ledger: str) -> dict[str, int]:
     """The memory that running jobs hold. A claim whose owner died is no longer locked."""
-    claims = []
+    claims = {}
     for name in os.listdir(ledger):
         if name != "door":
             with open(f"{ledger}/{name}") as claim:
@@ -40,19 +40,23 @@ def _claims(ledger: str) -> list[int]:
                     fcntl.flock(claim, fcntl.LOCK_SH | fcntl.LOCK_NB)
                     os.unlink(claim.name)
                 except BlockingIOError:
-                    claims.append(int(claim.read()))
+                    claims[name] = int(claim.read())
     return claims
 
 
-def admit(ledger: str, need: int, jobs: int, budget: int) -> TextIOWrapper:
-    """Wait for room. The claim lasts until the returned file is closed."""
+def admit(ledger: str, build: str, need: int, jobs: int, budget: int) -> TextIOWrapper:
+    """Wait for room. The claim lasts until the returned file is closed.
+
+    Builds share the memory but not the count of jobs, or a long build would starve a short one.
+    """
     os.makedirs(ledger, exist_ok=True)
     while True:
         with open(f"{ledger}/door", "w") as door:
             fcntl.flock(door, fcntl.LOCK_EX)
             claims = _claims(ledger)
-            if not claims or (len(claims) < jobs and sum(claims) + need <= budget):
-                claim = open(f"{ledger}/{os.urandom(8).hex()}", "w")  # noqa: SIM115
+            own = sum(name.startswith(f"{build}@") for name in claims)
+            if not claims or (own < jobs and sum(claims.values()) + need <= budget):
+                claim = open(f"{ledger}/{build}@{os.urandom(8).hex()}", "w")  # noqa: SIM115
                 fcntl.flock(claim, fcntl.LOCK_EX)
                 print(need, file=claim, flush=True)
                 return claim
@@ -74,8 +78,9 @@ def gate(command: list[str], folder: str, settings: str) -> int:
     limits = json.loads(settings)
     output = command[command.index("-o") + 1] if "-o" in command else ""
     guess = next(mb for pattern, mb in limits["guesses"] if re.search(pattern, output))
+    build = os.path.basename(folder)
     for need in (limits["measured"].get(output, guess), limits["memory_mb"]):
-        with admit(limits["ledger"], need, limits["jobs"], limits["memory_mb"]):
+        with admit(limits["ledger"], build, need, limits["jobs"], limits["memory_mb"]):
             code, errors, seconds, peak = measure(command)
         killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL) or (code and KILLED.search(errors))
         if not killed:

@@ -36,6 +36,8 @@ def read(folder: Path) -> list[Patch]:
         if not (folder / name).is_file():
             raise UsageError(f"{folder}/series names {name}, which is not there. Add or drop it.")
         patches.append(Patch(name, read_text(folder / name)))
+    if not patches and any(folder.glob("*.patch")):
+        raise UsageError(f"{folder}/series is empty, beside patches. List them, or delete them.")
     return patches
 
 
