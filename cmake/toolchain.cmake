@@ -9,8 +9,6 @@ set(CMAKE_CUDA_HOST_COMPILER "${bin}/g++")
 set(CMAKE_AR "${bin}/ar" CACHE FILEPATH "")
 set(CMAKE_RANLIB "${bin}/ranlib" CACHE FILEPATH "")
 
-# Debian's libstdc++ and NVIDIA's libraries import symbols that only the device provides.
-set(CMAKE_EXE_LINKER_FLAGS_INIT "-Wl,--allow-shlib-undefined")
 set(CMAKE_SHARED_LINKER_FLAGS_INIT "-Wl,--as-needed")
 set(CMAKE_MODULE_LINKER_FLAGS_INIT "-Wl,--as-needed")
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)

@@ -22,6 +22,9 @@ INCLUDES += "-I$(TOP)/include" $(_SPACE_)
 SYSTEM_INCLUDES += "-isystem" "$(TOP)/include/cccl" $(_SPACE_)
 LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib64"
 """
+# -B finds the kit's assembler and linker, where GCC would take the machine's. Debian's libstdc++
+# and NVIDIA's libraries import symbols that the sysroot lacks, and no link may fail over those.
+GCC_FLAGS = '--sysroot="$top/sysroot" -B"$top/binutils/" -Wl,--allow-shlib-undefined'
 EMPTY_ARCHIVE = "!<arch>\n"
 
 
@@ -45,8 +48,7 @@ def _compilers(plan: Plan, top: Path) -> None:
     kit = plan.provide("compiler")
     for name in ("gcc", "g++", "ar", "ranlib", "nm", "strip", "objcopy", "objdump", "readelf"):
         real = program(kit, plan.target.machine, name).relative_to(kit)
-        # -B finds the kit's assembler and linker; GCC would otherwise take the machine's.
-        flags = ' --sysroot="$top/sysroot" -B"$top/binutils/"' if name in ("gcc", "g++") else ""
+        flags = f" {GCC_FLAGS}" if name in ("gcc", "g++") else ""
         script(top / "bin" / name, f'"$top/compiler/{real}"{flags}')
     for name in ("as", "ld"):
         real = program(kit, plan.target.machine, name).relative_to(kit)
