@@ -48,7 +48,7 @@ def _configure_both(plan: Plan) -> tuple[list[Job], list[Job]]:
     ninja.configure(folder, defaults, "baseline-src", "baseline")
     for binary in ("ort", "baseline"):
         graph = (folder / binary / "build.ninja").read_text()
-        generated = re.findall(r"^build (\S+\.pb\.cc|generated_source\.c)\b", graph, re.M)
+        generated = re.findall(r"^build (\S+\.pb\.cc|generated_source\.c)[ :]", graph, re.M)
         if generated:
             ninja.run_logged(folder, [*ninja.ninja(folder, binary), *generated])
     return _jobs(folder, "src", "ort"), _jobs(folder, "baseline-src", "baseline")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import mean
 
+from .. import targets
 from ..compile.costs import part_of
 
 
@@ -28,7 +29,10 @@ class Stratum:
 
 
 def _part(job: Job) -> str:
-    return part_of(job.output).partition(":")[0]
+    """Jobs that gain alike belong together, or one draw would misjudge the others."""
+    name = part_of(job.output)
+    changed = len(job.sources) > 1 or targets.tables()["parts"][name].get("pruned")
+    return name if changed else "files that compile alone, unchanged"
 
 
 def _draw(jobs: list[Job], seconds: float, guess: Callable[[Job], float], seed: str) -> list[Job]:
@@ -59,8 +63,8 @@ def strata(
         found.append(Stratum(name, jobs, counterparts(jobs), sample, counterparts(sample)))
     kept = set(counterparts(tuned))
     dropped = [job for job in baseline if job not in kept]
-    for name in sorted({_part(job) for job in dropped}):
-        jobs = [job for job in dropped if _part(job) == name]
+    for name in sorted({part_of(job.output) for job in dropped}):
+        jobs = [job for job in dropped if part_of(job.output) == name]
         sample = _draw(jobs, seconds / 2, guess, f"{seed} {name}")
         found.append(Stratum(f"left out: {name}", [], jobs, [], sample))
     return found
