@@ -87,7 +87,9 @@ def run_case(folder: Path, provider: str) -> dict[str, Any]:
                 raise
             status, session = "partial", open_session(folder / "model.onnx", provider, True)
         for data in case["sets"]:
-            outputs = session.run(None, {k: decode(v) for k, v in data["inputs"].items()})
+            # Held in a name, because a sequence output can point into an input's memory.
+            feeds = {name: decode(value) for name, value in data["inputs"].items()}
+            outputs = session.run(None, feeds)
             if "outputs" in data:
                 compare(outputs, decode(data["outputs"]), case["rtol"], case["atol"])
     except Exception as error:
