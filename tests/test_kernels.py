@@ -202,6 +202,67 @@ int main() {{
     assert len(built) == 20
 
 
+def test_exactly_the_reachable_lean_kernels_are_instantiated(ort, ours, cross, kit, tmp_path):
+    lean = BERT + "lean_attention/"
+    callers = [p for p in (ort / CUDA).rglob("*.c[cu]") if b"lean::mha_" in p.read_bytes()]
+    assert [path.name for path in callers] == ["attention_impl.cu"]
+    given = arguments(callers[0].read_text(), "lean::mha_fwd_kvcache")
+    # The operator's own condition, which the stand-in parameters below must meet.
+    operator = (ort / BERT / "multihead_attention.cc").read_text()
+    condition = re.search(
+        r"bool use_lean_attention = enable_lean_attention_ &&(.*?);", operator, re.S
+    )
+    launch = (ort / lean / "lean_fwd_launch_template.h").read_text()
+    api = re.sub(
+        r"#include .*(cuda_common|cutlass).*", "", (ort / lean / "lean_api.cc").read_text()
+    )
+    (tmp_path / "core/providers/cuda").mkdir(parents=True)
+    (tmp_path / "core/providers/cuda/cuda_common.h").touch()
+    source = f"""
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cuda_runtime_api.h>
+namespace cutlass {{ struct half_t; }}
+struct Status {{ static Status OK() {{ return {{}}; }} }};
+#define USE_LEAN_ATTENTION 1
+{api}
+{enclosed(ours(lean + "lean_fwd_launch_template.h"), "constexpr bool is_reachable")}
+namespace onnxruntime::lean {{
+template <typename T, int Headdim> void run_mha_fwd_lean_dispatch(Flash_fwd_params& params, cudaStream_t) {{
+  {"".join(re.findall(r"constexpr static int kBlock[MN] = .*;", launch))}
+  constexpr int kHeadDim = Headdim;
+  {"".join(re.findall(r"const bool is_even_.*;", launch)).replace("Kernel_traits::", "")}
+  printf("reached %d%d%d%d\\n", params.is_causal, is_even_MN, is_even_K, params.knew_ptr != nullptr);
+}}
+}}
+int main() {{
+  cudaDeviceProp device_prop;
+  device_prop.major = 8, device_prop.minor = 7;
+  cudaStream_t stream = nullptr;
+  int cell, *attention_bias = nullptr, *key_padding_mask = nullptr;
+  float scale = 1;
+  bool is_bf16 = false;
+  struct {{ int *q, *k, *v, *output, *softmax_lse, *softmax_lse_accum, *out_accum, *lean_sync_flag;
+           int num_splits, grid_dim_z, max_tiles_per_tb, high_load_tbs, tiles_per_head; }}
+      data{{&cell, &cell, &cell, &cell, &cell, &cell, &cell, &cell, 2, 1, 1, 1, 1}};
+  for (int head = 8; head <= 256; head += 8)
+    for (int length : {{1, 2, 64}})
+      for (int total : {{65, 256}})
+        for (bool causal : {{false, true}}) {{
+          struct {{ int batch_size, num_heads, head_size, v_head_size, sequence_length, total_sequence_length,
+                   past_sequence_length; bool is_unidirectional; }}
+              parameters{{1, 64, head, head, length, total, total - length, causal}};
+          if ({condition[1]}) onnxruntime::lean::mha_fwd_kvcache({", ".join(given)});
+        }}
+  for (int n = 0; n < 16; ++n)
+    if (is_reachable(n & 8, n & 4, n & 2, n & 1)) printf("built %d%d%d%d\\n", n >> 3, n >> 2 & 1, n >> 1 & 1, n & 1);
+}}"""
+    folders = [tmp_path, ort / "onnxruntime", kit("cuda") / "include", kit("nvcc") / "include"]
+    program = cross.compile(tmp_path / "main", source, *(f"-I{f}" for f in folders))
+    assert set(run(*cross.command(program)).splitlines()) == {"reached 0010", "built 0010"}
+
+
 @pytest.mark.parametrize("macro", ["USE_FLASH_ATTENTION", "USE_LEAN_ATTENTION", "USE_TENSORRT"])
 def test_every_reader_of_a_narrowed_macro_is_given_it(macro, ort, ours):
     """A reader that the patch's patterns miss would silently lose the feature."""
