@@ -1,5 +1,6 @@
 """Every task of the project. A session's own options follow `--`; try `-- --help`."""
 
+import argparse
 import os
 import sys
 from pathlib import Path
@@ -17,8 +18,21 @@ sys.path[:0] = [str(ROOT / "tools")]
 from jetson_wheels import environments, errors, targets  # noqa: E402
 
 
+def exported_check(words: list[str]) -> str | None:
+    """The file of `--from`, which must run where nothing can be installed."""
+    parser = argparse.ArgumentParser("nox -s verify --", add_help=False)
+    parser.add_argument("--from", dest="file")
+    parser.add_argument("--gpu", "--offline", action="store_true")
+    parsed, others = parser.parse_known_args(words)
+    return None if others or not parsed.file else str(Path(parsed.file).resolve())
+
+
 def tool(session: nox.Session, group: str, *arguments: str) -> None:
     """Run one of our commands. Sessions that need the same packages share an environment."""
+    if arguments == ("verify",) and (check := exported_check(session.posargs)):
+        # Not nox's own Python: the check needs the target's, with its NumPy.
+        session.run("python3", check, external=True, log=False)
+        return
     wanted = list(PYPROJECT["build-system"]["requires"])
     wanted += nox.project.dependency_groups(PYPROJECT, group)
     with errors.reported():

@@ -71,6 +71,14 @@ jobs:
           name: ${{ matrix.target }}
           path: wheelhouse
           if-no-files-found: error
+      - name: Write the Jetson's check
+        if: matrix.target == vars.JETSON_TARGET
+        run: nox -s verify -- --target "$TARGET" --gpu --conformance --export check.pyz
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: matrix.target == vars.JETSON_TARGET
+        with:
+          name: check
+          path: check.pyz
 
   jetson:
     name: Run on a Jetson
@@ -94,7 +102,12 @@ jobs:
           python3 -m venv --clear "$RUNNER_TEMP/venv"
           "$RUNNER_TEMP/venv/bin/pip" install ./helper
           "$RUNNER_TEMP/venv/bin/ort-jetson" install --index "wheelhouse/$TARGET"
-      - run: nox -s verify -- --target "$TARGET" --gpu --conformance
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: check
+      - name: Run the GPU check
+        run: |
+          "$RUNNER_TEMP/venv/bin/python" check.pyz
 
   publish:
     name: Publish

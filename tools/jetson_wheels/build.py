@@ -1,7 +1,6 @@
 """`nox -s build`: from a plan to a wheel that has been audited and run."""
 
 import shlex
-import tempfile
 from pathlib import Path
 
 from . import backend, container, finish, host, options, preflight
@@ -11,7 +10,7 @@ from .plan import Plan
 from .project import ROOT, say
 from .provision import kits
 from .verify import checks
-from .verify.python import Subject, needed_kits
+from .verify.python import Subject, cannot_run, needed_kits
 
 
 def _build(plan: Plan, out: Path, *, verify: bool) -> Path:
@@ -22,9 +21,8 @@ def _build(plan: Plan, out: Path, *, verify: bool) -> Path:
             with Subject(wheel, plan.target, plan.cache, roots) as subject:
                 checks.basic(subject, gpu=plan.gpu and plan.native and plan.host.has_gpu)
 
-    plan.cache.root.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=plan.cache.root, prefix=".wheel-") as scratch:
-        raw = backend.build(plan, Path(scratch), {})
+    with plan.cache.scratch() as scratch:
+        raw = backend.build(plan, scratch, {})
         say((plan.folder / "report.txt").read_text())
         return finish.finish(raw, out, plan.cache, roots, run)
 
@@ -53,13 +51,15 @@ def main(argv: list[str]) -> int:
     out = (parsed.out or finish.wheelhouse(plan.target)).resolve()
     say(planning.describe(plan))
     later = [] if parsed.no_verify else needed_kits(plan.target, plan.python, plan.host.arch)
+    if not (later or parsed.no_verify):
+        say(f"The wheel is audited but not run: {cannot_run(plan.target, plan.python)}")
     preflight.check(plan, out, later)
     if parsed.dry_run:
         return 0
     # A download that fails should do so now, not after the compile.
     for kit in later:
         kits.provide(kit, plan.cache)
-    wheel = _build(plan, out, verify=not parsed.no_verify)
+    wheel = _build(plan, out, verify=bool(later))
     say(f"\n{wheel} ({wheel.stat().st_size / 1e6:.1f} MB){planning.tensorrt_notice(plan)}")
     where = "" if plan.native else " on the device, from a copy of that folder,"
     say(f"Install it{where} with:\n  {install_line(plan, wheel)}")

@@ -1,5 +1,6 @@
 """The one folder that holds everything downloaded or compiled."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -37,6 +38,13 @@ class Cache:
     def ccache(self) -> Path:
         folder = setting("CCACHE_DIR")
         return Path(folder).expanduser().resolve() if folder else self.root / "ccache"
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder on the cache's disk, because /tmp may be in memory."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.root, prefix=".wheel-") as name:
+            yield Path(name)
 
     def lock(self, folder: Path) -> FileLock:
         """The kernel drops this lock when its holder dies, so a kill leaves none behind."""

@@ -1,6 +1,6 @@
 """`nox -s verify`."""
 
-import platform
+import argparse
 from pathlib import Path
 
 from ort_jetson.manifest import CPU, CUDA
@@ -10,8 +10,9 @@ from ..audit.command import add_roots, roots_of, target_of
 from ..cache import Cache
 from ..errors import UsageError
 from ..project import ROOT, say
-from . import checks, operators
-from .python import Subject
+from . import checks, operators, suite
+from .judge import Stage
+from .python import Runtime, Subject, python_of
 
 
 def _newest(target: str | None) -> Path:
@@ -22,6 +23,18 @@ def _newest(target: str | None) -> Path:
     return max(built, key=lambda path: path.stat().st_mtime)
 
 
+def _refuse_conflicts(parsed: argparse.Namespace, runtime: Runtime) -> None:
+    title = runtime.target.title
+    if parsed.export and (parsed.model or parsed.speed):
+        raise UsageError("--model and --speed run PyPI's wheel too, so --export cannot take them.")
+    if parsed.export and parsed.export.suffix != ".pyz":
+        raise UsageError(f"--export would overwrite {parsed.export}. End the name in .pyz.")
+    if runtime.emulated and parsed.gpu and not parsed.export:
+        raise UsageError(f"QEMU has no GPU. Use --gpu on a machine with {title}, or add --export.")
+    if runtime.emulated and parsed.speed:
+        raise UsageError(f"Times under QEMU mean nothing. Use --speed on a machine with {title}.")
+
+
 def main(argv: list[str]) -> int:
     parser = options.Parser("verify", "Install a wheel in its target's Python, and run it.")
     add = parser.add_argument
@@ -30,25 +43,46 @@ def main(argv: list[str]) -> int:
     add("--conformance", action="store_true", help="also run onnx's backend node tests")
     add("--model", type=Path, action="append", default=[], help="also compare with PyPI's wheel")
     add("--operators", action="store_true", help="also compare its kernels with ORT's list")
-    add("--numpy", choices=["1", "2"], default="2", help="NumPy's major version (default: 2)")
+    add("--numpy", choices=["1", "2"], help="NumPy's major version (default: the newest)")
     add("--gpu", action="store_true", help="run on this machine's GPU, and fail without one")
+    add("--speed", action="store_true", help="also time the CPU provider against PyPI's wheel")
+    add(
+        "--export", type=Path, metavar="FILE", help="write the check as one .pyz, and do not run it"
+    )
+    add("--from", dest="exported", type=Path, metavar="FILE", help="run an exported check")
     add("--offline", action="store_true", help="use only what the cache holds")
     add_roots(parser)
     parsed = parser.parse_args(argv)
+    if parsed.exported:
+        # The nox session runs it before it gets here, because it must install nothing.
+        raise UsageError(f"An exported check takes no other option. Run: python3 {parsed.exported}")
     wheel = parsed.wheel or _newest(parsed.target)
     target = target_of(wheel, parsed.target)
-    if parsed.gpu and platform.machine() != target.machine:
-        raise UsageError(f"QEMU has no GPU. Use --gpu on a machine with {target.title}.")
+    runtime = Runtime(target, python_of(wheel), Cache.locate(offline=parsed.offline))
+    _refuse_conflicts(parsed, runtime)
     provider = CUDA if parsed.gpu else CPU
-    numpy = "numpy1" if parsed.numpy == "1" else "numpy"
     say(wheel.name)
-    cache = Cache.locate(offline=parsed.offline)
     if parsed.operators:
-        operators.compare(wheel, target, cache)
-    with Subject(wheel, target, cache, roots_of(parsed), numpy) as subject:
+        operators.compare(wheel, target, runtime.cache)
+
+    def further(folder: Path) -> list[Stage]:
+        stages = [suite.kernels(folder, wheel, target)] if parsed.gpu else []
+        if parsed.conformance:
+            stages.append(suite.conformance(folder, runtime, provider))
+        return stages
+
+    if parsed.export:
+        with runtime.cache.scratch() as folder:
+            stages = [*suite.basic(folder, wheel, gpu=parsed.gpu), *further(folder)]
+            suite.export(folder, stages, wheel, runtime, parsed.export)
+        say(f"Run it on {target.title} with: python{runtime.python} {parsed.export.name}")
+        return 0
+    numpy = {"1": "numpy1", "2": "numpy"}.get(parsed.numpy)
+    with Subject(wheel, target, runtime.cache, roots_of(parsed), numpy) as subject:
         checks.basic(subject, gpu=parsed.gpu)
         for model in parsed.model:
             checks.same_as_reference(subject, model, provider)
-        if parsed.conformance:
-            checks.conformance(subject, provider)
+        checks.require(subject, *further(subject.scratch))
+        if parsed.speed:
+            checks.speed(subject)
     return 0

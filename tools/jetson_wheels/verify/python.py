@@ -1,30 +1,44 @@
 """The target's Python, with a wheel installed in it."""
 
-import json
 import os
 import platform
 import re
-import subprocess
-import tempfile
+import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .. import commands, host, nvidia, plan, wheels
 from ..cache import Cache
-from ..errors import BuildError, UsageError
+from ..errors import UsageError
 from ..provision import kits, locks
 from ..targets import Target
-from . import runner
+from . import judge, runner
 
-# Far above the slowest real run, which is the node tests under QEMU.
-TIME_LIMIT_SECONDS = 3600
+
+def has_kit(role: str, target: Target, python: str) -> bool:
+    return plan.kit_for(role, target, platform.machine(), python) in locks.names()
+
+
+def numpy_role(target: Target, python: str) -> str | None:
+    """The newest NumPy for this Python. One whose kit has only headers has none."""
+    return next((role for role in ("numpy", "numpy1") if has_kit(role, target, python)), None)
+
+
+def cannot_run(target: Target, python: str) -> str:
+    return (
+        f"no registry has a Python {python} for {target.machine}. To run it on the device, "
+        "write a check with `nox -s verify -- --gpu --export check.pyz`."
+    )
 
 
 def needed_kits(target: Target, python: str, arch: str) -> list[str]:
+    """None, if the wheel cannot be run."""
+    numpy = numpy_role(target, python)
     emulation = ["qemu", "sysroot"] if arch != target.machine else []
-    roles = ["python", "packages", "numpy", *emulation]
+    roles = ["python", "packages", numpy, *emulation] if numpy else []
     return [plan.kit_for(role, target, arch, python) for role in roles]
 
 
@@ -48,6 +62,10 @@ class Runtime:
     @property
     def emulated(self) -> bool:
         return platform.machine() != self.target.machine
+
+    @property
+    def where(self) -> str:
+        return f"under QEMU ({self.target.qemu_cpu})" if self.emulated else "on this machine"
 
     def kit(self, role: str) -> Path:
         return locked_kit(role, self.target, self.python, self.cache)
@@ -96,6 +114,13 @@ def _nvidia_folders(target: Target, cache: Cache, roots: Mapping[str, Path]) -> 
     ]
 
 
+def python_of(wheel: Path) -> str:
+    match = re.fullmatch(r"cp3(\d+)", next(iter(wheels.name_of(wheel)[2])).interpreter)
+    if not match:
+        raise UsageError(f"{wheel.name} has no binaries to run. Give the onnxruntime_gpu wheel.")
+    return f"3.{match[1]}"
+
+
 class Subject:
     """A wheel that the target's own pip has installed."""
 
@@ -105,21 +130,16 @@ class Subject:
         target: Target,
         cache: Cache,
         roots: Mapping[str, Path] | None = None,
-        numpy: str = "numpy",
+        numpy: str | None = None,
     ) -> None:
-        name, _, tags = wheels.name_of(wheel)
-        match = re.fullmatch(r"cp3(\d+)", next(iter(tags)).interpreter)
-        if not match:
-            raise UsageError(
-                f"{wheel.name} has no binaries to run. Give the onnxruntime_gpu wheel."
-            )
-        self.wheel, self.gpu = wheel, name.endswith("-gpu")
+        python = python_of(wheel)
+        if not (numpy := numpy or numpy_role(target, python)):
+            raise UsageError(f"{wheel.name} cannot be run here: {cannot_run(target, python)}")
+        self.wheel, self.gpu = wheel, wheels.name_of(wheel)[0].endswith("-gpu")
         folders = _nvidia_folders(target, cache, roots or {}) if self.gpu else []
-        self.runtime = Runtime(target, f"3.{match[1]}", cache, folders)
-        self.output = ""
-        cache.root.mkdir(parents=True, exist_ok=True)
-        self._scratch = tempfile.TemporaryDirectory(dir=cache.root, prefix=".wheel-")
-        self.scratch = Path(self._scratch.name)
+        self.runtime = Runtime(target, python, cache, folders)
+        self._held = ExitStack()
+        self.scratch = self._held.enter_context(cache.scratch())
         self.site = self.scratch / f"lib/python{self.runtime.python}/site-packages"
         self.path = [self.site, self.runtime.kit(numpy), self.runtime.kit("packages")]
 
@@ -135,34 +155,15 @@ class Subject:
         return self
 
     def __exit__(self, *details: object) -> None:
-        self._scratch.cleanup()
+        self._held.close()
+
+    def runner(self, env: Mapping[str, str] | None = None) -> list[str]:
+        """The command that starts the runner."""
+        # Copied, so that this package's modules are not on the path of the wheel's Python.
+        script = shutil.copy(runner.__file__, self.scratch)
+        return [*self.runtime.interpreter(self.path, env), str(script)]
 
     def run(
         self, cases: Path, provider: str, env: Mapping[str, str] | None = None
     ) -> dict[str, Any]:
-        """Each case's result. A case that ends the process is `crashed`, and the rest still run."""
-        names = sorted(path.name for path in cases.iterdir())
-        results: list[dict[str, Any]] = []
-        while len(results) < len(names):
-            # Copied, so that this package's modules are not on the path of the wheel's Python.
-            script = self.scratch / "runner.py"
-            script.write_bytes(Path(runner.__file__).read_bytes())
-            command = [*self.runtime.interpreter(self.path, env), str(script), provider, str(cases)]
-            try:
-                done = subprocess.run(
-                    [*command, str(len(results))],
-                    capture_output=True,
-                    errors="replace",
-                    cwd=self.scratch,
-                    timeout=TIME_LIMIT_SECONDS,
-                )
-            except subprocess.TimeoutExpired:
-                raise BuildError(f"{self.wheel.name} hung on {cases.name}.") from None
-            self.output = done.stderr
-            results += map(json.loads, done.stdout.splitlines())
-            if done.returncode:
-                # A crash on the way out counts against the last case.
-                detail = f"exit status {done.returncode}\n{done.stderr[-1500:]}"
-                results[len(names) - 1 :] = []
-                results.append({"status": "crashed", "detail": detail})
-        return dict(zip(names, results, strict=True))
+        return judge.results(self.runner(env), cases, provider)

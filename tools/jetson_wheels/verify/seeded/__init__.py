@@ -1,0 +1,1 @@
+"""Networks and fused kernels, each judged by an fp32 twin that runs on the CPU provider."""

@@ -1,0 +1,57 @@
+"""Mixture of experts. The twin runs every expert, and weighs the unchosen ones by zero."""
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from .graph import Case, Graph
+
+ROWS, WIDTH, INNER, CHOSEN = 64, 128, 256, 2
+LAYERS = ((WIDTH, INNER), (INNER, WIDTH))
+
+
+def _layer(g: Graph, experts: int, given: int, made: int, bits: int) -> list[str]:
+    """The weights and bias, with the scales between them for the quantised operator."""
+    bias = g.weight(experts, made, scale=0.1)
+    if not bits:
+        # The operator declares given x made, and reads the bytes as made x given.
+        weights = g.weight(experts, made, given, scale=given**-0.5)
+        if g.twin:
+            return [g.op("Transpose", weights, perm=[0, 2, 1]), bias]
+        return [g.reshape(weights, experts, given, made), bias]
+    # One value for each expert, which reads the same in any of CUTLASS's interleaved layouts.
+    values = np.broadcast_to(np.arange(experts)[:, None, None] % 3 + 1, (experts, given, made))
+    scales = g.weight(experts, made, scale=given**-0.5 / 2)
+    if g.twin:
+        return [g.op("Mul", g.constant(values, np.float32), g.reshape(scales, 0, 1, -1)), bias]
+    stored = values + 128 if bits == 8 else (values[..., ::2] + 8) * 0x11
+    return [g.constant(stored, np.uint8), scales, bias]
+
+
+def mixture(experts: int, bits: int, g: Graph) -> str:
+    x = g.input(ROWS, WIDTH)
+    # No two alike in a row, so that the choice is the same in every precision.
+    ranks = np.random.default_rng(0).permuted(np.tile(np.arange(experts), (ROWS, 1)), axis=1)
+    router = g.cast(g.constant(ranks / 2, np.float32))
+    first, second = (_layer(g, experts, given, made, bits) for given, made in LAYERS)
+    if not g.twin:
+        kind, more = ("QMoE", {"expert_weight_bits": bits}) if bits else ("MoE", {})
+        return g.fused(kind, x, router, *first, *second, k=CHOSEN, activation_type="relu", **more)
+
+    def dense(x: str, weights: str, bias: str) -> str:
+        return g.op("Add", g.op("MatMul", x, weights), g.reshape(bias, 0, 1, -1))
+
+    outputs = dense(g.op("Relu", dense(x, *first)), *second)
+    shares = g.op("Mul", g.op("Softmax", router), g.constant(ranks >= experts - CHOSEN, np.float32))
+    weighed = g.op("Mul", outputs, g.reshape(g.op("Transpose", shares), 0, 0, 1))
+    return g.op("ReduceSum", weighed, g.constant([0]), keepdims=0)
+
+
+def cases() -> Iterator[Case]:
+    # A count that is no power of two takes another softmax.
+    kinds = (("fp32", 0), ("fp16", 0), ("fp16", 8), ("fp16", 4))
+    for experts, (precision, bits) in itertools.product((4, 6), kinds):
+        name = f"moe-{experts}" + f"-int{bits}" * bool(bits)
+        yield Case(name, precision, partial(mixture, experts, bits))
