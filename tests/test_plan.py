@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import machine_roots
-from jetson_wheels import host, nvidia, plan, preflight, targets
+from jetson_wheels import configure, host, nvidia, plan, preflight, targets
 from jetson_wheels.build import install_line
 from jetson_wheels.errors import UsageError
 from jetson_wheels.host import GB
@@ -83,6 +83,15 @@ def test_a_dry_run_names_the_wheel_and_writes_nothing(target, tmp_path):
     assert not (tmp_path / "cache").exists()
 
 
+def test_jetpack_5_has_no_flash_attention_to_lack_and_says_that_it_is_not_run():
+    made = plan.make(Options(target="jp5", origin="debian"), host.inspect(), may_fetch=False)
+    assert made.wheel_name.endswith("noflash.1-cp38-cp38-linux_aarch64.manylinux_2_31_aarch64.whl")
+    assert made.label.lacks(made.target) == ["TensorRT"]
+    assert "-Donnxruntime_DISABLE_FLOAT8_TYPES=ON" in configure.arguments(made)
+    assert "audited but not run" in tool("build", "--target=jp5", "--dry-run")
+    assert "not run" not in tool("build", "--target=jp5", "--python=3.10", "--dry-run")
+
+
 def test_every_kit_has_a_lock_that_follows_its_recipe():
     recipes = relock.recipes()
     assert sorted(recipes) == locks.names()
@@ -96,6 +105,7 @@ TARGET_OF = {
     "orin-nano-r36.5": "jp62",
     "orin-nano-seeed-r36.4.3": "jp62",
     "thor-r38.2": "jp70",
+    "xavier-nx-r35.3.1": "jp51",
     "container-cuda-12.2": "jp60",
     "nano-r32.3.1": "ONNX Runtime 1.11",
     "tx2-quill": "ONNX Runtime 1.11",
@@ -200,7 +210,7 @@ def test_only_the_toolchain_and_origin_choose_the_build_folder():
 @pytest.mark.parametrize(
     ("chosen", "cause"),
     [
-        (Options(target="jp62", python="3.7"), "Choose from 3.10"),
+        (Options(target="jp62", python="3.7"), "Choose from 3.8, 3.10"),
         (Options(target="jp62", cpu_only=True, sm=[87]), "--sm applies"),
         (Options(target="JP4"), "1.11 or older"),
     ],

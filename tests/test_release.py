@@ -29,6 +29,7 @@ def test_the_matrix_has_every_target_and_requires_its_tensorrt(route):
         == bool(jobs["jp62"]["route"])
         == (route == "container")
     )
+    assert (jobs["jp51"]["route"], jobs["jp51"]["runner"]) == ("", jobs["jp62"]["runner"])
     assert (jobs["x86"]["route"], jobs["x86"]["tensorrt"]) == ("", "off")
 
 

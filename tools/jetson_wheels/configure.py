@@ -74,6 +74,7 @@ def defaults(plan: Plan, source: Path) -> dict[str, object]:
         # cpuinfo crashes when a power mode turns cores off.
         "onnxruntime_ENABLE_CPUINFO": "OFF",
         **(_gpu(plan) if plan.gpu else {}),
+        **plan.target.options,
     }
 
 

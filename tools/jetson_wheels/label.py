@@ -45,5 +45,5 @@ class Label:
         if not self.gpu:
             return ["the GPU providers"]
         missing = ["TensorRT"] * bool(target.tensorrt and not self.tensorrt)
-        missing += ["flash attention"] * (not self.flash_attention)
+        missing += ["flash attention"] * (target.flash_attention and not self.flash_attention)
         return missing + [f"SM {sm}" for sm in target.sms if self.sms and sm not in self.sms]

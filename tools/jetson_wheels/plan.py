@@ -17,6 +17,10 @@ from .targets import Line, Target
 Input = str | Path
 
 
+def python_tag(python: str) -> str:
+    return f"cp{python.replace('.', '')}"
+
+
 @dataclass(frozen=True)
 class Plan:
     target: Target
@@ -47,12 +51,13 @@ class Plan:
 
     @property
     def label(self) -> Label:
+        flash = self.target.flash_attention and not self.options.no_flash_attention
         return Label(
             self.target.name,
             self.options.build_number or self.target.build_number,
             self.gpu,
             tensorrt="tensorrt" in self.inputs,
-            flash_attention=self.gpu and not self.options.no_flash_attention,
+            flash_attention=self.gpu and flash,
             sms=() if self.sms == self.target.sms else tuple(self.sms),
         )
 
@@ -62,7 +67,7 @@ class Plan:
 
     @property
     def python_tag(self) -> str:
-        return f"cp{self.python.replace('.', '')}"
+        return python_tag(self.python)
 
     @property
     def wheel_name(self) -> str:

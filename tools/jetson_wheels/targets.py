@@ -42,6 +42,8 @@ class Target:
     l4t: list[str] = field(default_factory=list)
     aliases: list[str] = field(default_factory=list)
     extra_platform_tags: list[str] = field(default_factory=list)
+    flash_attention: bool = True
+    options: dict[str, str] = field(default_factory=dict)
     build_number: int = 1
     experimental: bool = False
 

@@ -25,17 +25,17 @@ OLDEST_SYSTEM = {"__unix": "0", "__linux": "5.10", "__glibc": "2.28"}
 
 
 @functools.cache
-def _apt(suite: str, arch: str, cache: Cache) -> apt.PrivateApt:
+def _apt(suite: str, component: str, arch: str, cache: Cache) -> apt.PrivateApt:
     kind = "deb-src [" if arch == "source" else f"deb [arch={arch} "
     keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
     if not Path(keyring).exists():
         raise UsageError("Locking Debian's packages needs `apt install debian-archive-keyring`.")
-    sources = f"{kind}signed-by={keyring}] {apt.mirror()} {suite} main\n"
-    return apt.PrivateApt(cache.root / "apt" / f"{suite}-{arch}", sources, arch)
+    sources = f"{kind}signed-by={keyring}] {apt.mirror()} {suite} {component}\n"
+    return apt.PrivateApt(cache.root / "apt" / f"{suite}-{component}-{arch}", sources, arch)
 
 
 def _debian(spec: Input, cache: Cache) -> Iterator[Download]:
-    state = _apt(spec["suite"], spec["arch"], cache)
+    state = _apt(spec["suite"], spec.get("component", "main"), spec["arch"], cache)
     for name in spec["debian"]:
         if spec["arch"] == "source":
             source = Sources(state.run("apt-cache", "showsrc", "--only-source", name))

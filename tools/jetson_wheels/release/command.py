@@ -18,11 +18,13 @@ RUNNERS = {"container": "ubuntu-24.04-arm", "cross": "ubuntu-24.04"}
 
 
 def _job(target: Target, route: str) -> dict[str, object]:
-    route = route if container.supports(target, target.python) else "cross"
+    # A Python too old for the container still gains from the Arm runner: nvcc is JetPack's own.
+    route = route if target.machine == "aarch64" else "cross"
+    contained = route == "container" and container.supports(target, target.python)
     return {
         "target": target.name,
         "runner": RUNNERS[route],
-        "route": "--container" if route == "container" else "",
+        "route": "--container" if contained else "",
         "tensorrt": "required" if target.tensorrt else "off",
         "experimental": target.experimental,
     }
