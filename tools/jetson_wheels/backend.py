@@ -76,7 +76,7 @@ def build(plan: Plan, out: Path, settings: Settings, metadata_directory: str | N
     """Make the unrepaired linux_* wheel."""
     with plan.cache.holding(plan.folder):
         pack.write_extras(plan, workspace.prepare(plan))
-        preflight.check(plan)
+        preflight.check_compiler(plan)
         metadata.settled = pack.project_metadata(plan)
         for name in ("failure.txt", "build.log"):
             (plan.folder / name).unlink(missing_ok=True)

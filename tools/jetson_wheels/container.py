@@ -8,11 +8,14 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+from ort_jetson.versions import numbers
+
 from . import commands, environments, finish, host, options, targets
 from . import plan as planning
 from .cache import Cache
 from .errors import BuildError, UsageError
 from .options import Options
+from .plan import python_tag
 from .project import ROOT, say, setting
 from .provision import kits
 from .targets import Target
@@ -29,17 +32,17 @@ def engine() -> str:
 
 
 def image_name(target: Target, python: str) -> str:
-    return f"localhost/onnxruntime-jetson-builder:{target.name}-cp{python.replace('.', '')}"
+    return f"localhost/onnxruntime-jetson-builder:{target.name}-{python_tag(python)}"
 
 
 def supports(target: Target, python: str) -> bool:
     """cibuildwheel runs the backend in the wheel's own Python, and the backend needs 3.10."""
-    return target.machine == "aarch64" and tuple(map(int, python.split("."))) >= OLDEST_BUILD_PYTHON
+    return target.machine == "aarch64" and numbers(python) >= OLDEST_BUILD_PYTHON
 
 
 def make_image(target: Target, python: str, cache: Cache) -> None:
     with tempfile.TemporaryDirectory() as context:
-        tag = f"cp{python.replace('.', '')}"
+        tag = python_tag(python)
         pythons = {
             "cp39": "cibuildwheel-python",
             tag: planning.kit_for("python", target, "", python),
@@ -76,7 +79,7 @@ def cibuildwheel_environment(chosen: Options, target: Target, program: str) -> d
         settings += [f"jetson.{flag}={item}" for item in values if item]
     volumes = shlex.join(f"--volume={folder}:{inside}" for folder, inside in mounts.items())
     return {
-        "CIBW_BUILD": f"cp{python.replace('.', '')}-manylinux_aarch64",
+        "CIBW_BUILD": f"{python_tag(python)}-manylinux_aarch64",
         "CIBW_MANYLINUX_AARCH64_IMAGE": image_name(target, python),
         "CIBW_CONTAINER_ENGINE": f"{program}; disable_host_mount: true; create_args: {volumes}",
         "CIBW_CONFIG_SETTINGS": shlex.join(settings),
@@ -103,10 +106,10 @@ def build(chosen: Options, out: Path | None, *, dry_run: bool) -> int:
     wanted = ["cibuildwheel>=4.4,<5"]
     runner = environments.provide("container", wanted, chosen.offline)
     # A new folder, so that an old wheel cannot hide an empty selection.
-    with tempfile.TemporaryDirectory(dir=cache.root, prefix=".wheel-") as made:
-        command = [str(runner), "-m", "cibuildwheel", "--output-dir", made]
+    with cache.scratch() as made:
+        command = [str(runner), "-m", "cibuildwheel", "--output-dir", str(made)]
         commands.run(command, cwd=ROOT, env={**os.environ, **variables}, show=True)
-        if not list(Path(made).glob("*-cp3*.whl")):
+        if not list(made.glob("*-cp3*.whl")):
             raise BuildError(
                 f"cibuildwheel selected nothing for {variables['CIBW_BUILD']}. Unset CIBW_SKIP."
             )

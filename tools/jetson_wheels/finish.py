@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from ort_jetson.manifest import FILE_NAME
+from ort_jetson.versions import numbers
 
 from . import commands, empty_wheel, host, manifest, options, plan, tarball, toolchain, wheels
 from .audit import audit, elf
@@ -44,7 +45,7 @@ def _repair(wheel: Path, target: Target, scratch: Path) -> Path:
     commands.run([*command, *excludes, "--wheel-dir", scratch / "repaired", wheel])
     repaired = next((scratch / "repaired").glob("*.whl"))
     minors = [int(minor) for minor in re.findall(r"manylinux_2_(\d+)_", repaired.name)]
-    if not minors or (2, min(minors)) > elf.numbers(target.glibc):
+    if not minors or (2, min(minors)) > numbers(target.glibc):
         raise BuildError(
             f"auditwheel made {repaired.name}, which asks for more than {target.title}'s glibc "
             f"{target.glibc}. Build it with the target's locked compiler and sysroot."

@@ -6,7 +6,7 @@ from typing import Any
 
 from ort_jetson.manifest import CUDA, TENSORRT
 
-from . import commands, files, origin
+from . import commands, files, origin, toolchain
 from .patches.series import Patch
 from .plan import Plan
 from .project import read_text
@@ -44,8 +44,7 @@ def _record(plan: Plan, patches: list[Patch]) -> dict[str, Any]:
     gcc = commands.run([plan.folder / "toolchain/bin/g++", "-dumpfullversion"]).stdout.strip()
     compilers = {"gcc": gcc}
     if plan.gpu:
-        banner = commands.run([plan.folder / "cuda/bin/nvcc", "--version"]).stdout
-        compilers["nvcc"] = banner.partition(", V")[2].split()[0]
+        compilers["nvcc"] = toolchain.nvcc_banner(plan).partition(", V")[2].split()[0]
     return {
         "ort_commit": _commit(plan),
         "origin": plan.origin.kind,

@@ -99,6 +99,16 @@ def _output(out: Path) -> Iterator[str]:
         yield f"The wheel cannot go to {out}, because {existing} is a file. Give another --out."
 
 
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise UsageError("The build cannot start:\n" + "\n".join(f"- {p}" for p in problems))
+
+
+def check_compiler(plan: Plan) -> None:
+    """For an nvcc that was not yet in the cache when `check` ran."""
+    _refuse(list(_compiler(plan)))
+
+
 def check(plan: Plan, out: Path | None = None, later_kits: Sequence[str] = ()) -> None:
     """With `out`, also what finishing the wheel into that folder needs."""
     problems = [*plan.problems, *_disk(plan, [*plan.kits, *later_kits])]
@@ -106,5 +116,4 @@ def check(plan: Plan, out: Path | None = None, later_kits: Sequence[str] = ()) -
         problems += look(plan)
     if out:
         problems += [*_finish_modules(), *_output(out)]
-    if problems:
-        raise UsageError("The build cannot start:\n" + "\n".join(f"- {p}" for p in problems))
+    _refuse(problems)

@@ -8,7 +8,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from . import files, nvidia
+from . import commands, files, nvidia
 from .errors import BuildError
 from .plan import Plan
 from .project import ROOT, read_text
@@ -103,6 +103,10 @@ def _cuda(plan: Plan, view: Path) -> None:
     files.link_folder(view / "bin", programs)
     files.write(view / "bin/nvcc.profile", NVCC_PROFILE)
     files.link(view / "nvvm", toolkit / "nvvm")
+
+
+def nvcc_banner(plan: Plan) -> str:
+    return commands.run([plan.folder / "cuda/bin/nvcc", "--version"]).stdout
 
 
 def tensorrt_view(plan: Plan) -> Path:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from ort_jetson.versions import numbers
+
 from ..targets import Target
 from . import elf
 from .elf import Binary
@@ -36,7 +38,7 @@ def check(binaries: list[Binary], target: Target) -> Iterator[str]:
             yield f"{path} is for {binary.machine}, and {target.name} is {target.machine}"
         for family, ceiling in ceilings.items():
             need = elf.floor([binary], family)
-            if need and elf.numbers(need) > elf.numbers(ceiling):
+            if need and numbers(need) > numbers(ceiling):
                 yield f"{path} needs {family}_{need}, and {target.title} has {family}_{ceiling}"
         for soname in binary.needed:
             if soname not in known:

@@ -12,6 +12,8 @@ from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 
+from ort_jetson.versions import numbers
+
 from ..nvidia import ELF_MACHINES
 
 FATBIN_MAGIC = 0xBA55ED50
@@ -46,10 +48,6 @@ class Binary:
     @property
     def name(self) -> str:
         return Path(self.path).name
-
-
-def numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")))
 
 
 def floor(binaries: Iterable[Binary], family: str) -> str | None:

@@ -12,6 +12,7 @@ from packaging.tags import Tag
 from packaging.version import InvalidVersion, Version
 
 from ort_jetson.manifest import FILE_NAME, Manifest, ManifestError
+from ort_jetson.versions import numbers
 
 from .. import wheels
 from ..errors import UsageError
@@ -78,9 +79,9 @@ def _tags(claim: Claim, info: Path, binaries: list[Binary], target: Target) -> I
             yield f"The tag says {platform}, and the binaries are for {machines[0]}"
         match = re.match(r"manylinux_(\d+)_(\d+)_", platform)
         glibc = ".".join(match.groups()) if match else LEGACY_GLIBC.get(platform.split("_")[0])
-        if glibc and need and elf.numbers(need) > elf.numbers(glibc):
+        if glibc and need and numbers(need) > numbers(glibc):
             yield f"The tag says {platform}, and the binaries need glibc {need}"
-        installable |= not glibc or elf.numbers(glibc) <= elf.numbers(target.glibc)
+        installable |= not glibc or numbers(glibc) <= numbers(target.glibc)
     if not installable:
         yield f"The tag asks for a newer glibc than {target.title}'s {target.glibc}"
     for binary in binaries:

@@ -1,12 +1,10 @@
 """`nox -s lint`."""
 
-import platform
 import subprocess
 from pathlib import Path
 
-from ..cache import Cache
 from ..project import ROOT, say
-from ..provision import kits, locks
+from . import locked_program
 
 
 def main(argv: list[str]) -> int:
@@ -16,11 +14,8 @@ def main(argv: list[str]) -> int:
         ["mypy"],
         ["zizmor", "--offline", "--quiet", ".github/workflows"],
     ]
-    if (kit := f"actionlint-on-{platform.machine()}") in locks.names():
-        program = kits.provide(kit, Cache.locate()) / "bin/actionlint"
+    if program := locked_program("actionlint", "bin/actionlint"):
         linters.append([program, *(ROOT / ".github/workflows").glob("*.yml")])
-    else:
-        say(f"actionlint did not run: there is no lock for {kit}")
     failed = False
     for command in linters:
         say(f"$ {Path(command[0]).name}")

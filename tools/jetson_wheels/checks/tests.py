@@ -1,25 +1,16 @@
 """`nox -s tests`."""
 
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
 
 from .. import environments
-from ..cache import Cache
-from ..project import ROOT, say
-from ..provision import kits, locks
+from ..project import ROOT
+from . import locked_program
 
 # The helper's tests that JetPack 5's Python skips, for want of NumPy 2 and onnx.
 NEED_A_NEWER_PYTHON = ["-k", "numpy or reference"]
-
-
-def _program(kit: str, path: str) -> Path | None:
-    if (name := f"{kit}-on-{platform.machine()}") in locks.names():
-        return kits.provide(name, Cache.locate()) / path
-    say(f"There is no lock for {name}, so the tests use what this machine has")
-    return None
 
 
 def _pytest(python: Path, folder: Path, *arguments: str) -> bool:
@@ -31,12 +22,12 @@ def _pytest(python: Path, folder: Path, *arguments: str) -> bool:
 def main(argv: list[str]) -> int:
     """With arguments, runs the build side's pytest with those alone."""
     here, parallel = Path(sys.executable), ["-n", "auto", "--maxprocesses=4", "--dist=worksteal"]
-    if nginx := _program("nginx", "bin"):
+    if nginx := locked_program("nginx", "bin"):
         os.environ["PATH"] = f"{nginx}{os.pathsep}{os.environ['PATH']}"
     if argv:
         return int(not _pytest(here, ROOT, *argv))
     helper_python = here
-    if oldest := _program("oldest-python", "bin/python3"):
+    if oldest := locked_program("oldest-python", "bin/python3"):
         wanted = ["pytest", "pytest-xdist", "hypothesis", "uv"]
         helper_python = environments.provide("helper", wanted, offline=False, base=oldest)
     passed = [

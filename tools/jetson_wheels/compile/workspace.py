@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from .. import commands, configure, files, source, targets, toolchain
+from .. import configure, files, source, targets, toolchain
 from ..patches.series import Patch
 from ..plan import Plan
 from ..project import read_text, setting
@@ -35,7 +35,7 @@ def _launcher(plan: Plan) -> None:
     for mode in ("launch", "gate"):
         toolchain.script(top / "bin" / mode, f'"$top/bin/python" -IS "$top/launcher.py" {mode}')
     gcc = plan.identity("compiler", "sysroot")
-    nvcc = commands.run([plan.folder / "cuda/bin/nvcc", "--version"]).stdout if plan.gpu else ""
+    nvcc = toolchain.nvcc_banner(plan) if plan.gpu else ""
     settings = {
         "jobs": plan.jobs,
         "memory_mb": (plan.host.memory >> 20) - RESERVED_MB,
