@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -93,3 +94,15 @@ def test_the_report_sums_the_last_cost_of_each_job_by_part(tmp_path):
     (tmp_path / "costs.jsonl").write_text(rows)
     table = [row.split() for row in costs.report(tmp_path, ["a.so", "b.so"]).splitlines()[1:]]
     assert table == [["links", "2", "1.5", "700"], ["total", "2", "1.5", "700"]]
+
+
+def test_cache_hits_do_not_shorten_the_time_left(tmp_path, monkeypatch, capsys):
+    jobs = [f"{n}.cu.o" for n in range(12)]
+    clock = iter([0, *[1] * 8, 120])
+    monkeypatch.setattr(ninja, "outputs", lambda folder: jobs)
+    monkeypatch.setattr(ninja, "time", SimpleNamespace(monotonic=clock.__next__))
+    progress = ninja.Progress(tmp_path)
+    (tmp_path / "costs.jsonl").write_text(json.dumps([jobs[8], 120, 1]) + "\n")
+    for number, job in enumerate(jobs[:9], 1):
+        progress(f"[{number}/12] Building CUDA object {job}")
+    assert capsys.readouterr().out == "[9/12] 2 min gone, about 6 min left\n"

@@ -113,10 +113,9 @@ class Progress:
     """Weighs each job by its cost, because they range from under a second to minutes."""
 
     def __init__(self, folder: Path) -> None:
-        known = costs.measured(folder)
-        self.weights = {o: (known.get(o) or costs.guess(o)).seconds for o in outputs(folder)}
+        self.folder, self.known = folder, costs.measured(folder)
+        self.weights = {o: (self.known.get(o) or costs.guess(o)).seconds for o in outputs(folder)}
         self.left = {o for o in self.weights if not (folder / "ort" / o).exists()}
-        self.done = 0.0
         self.started = self.shown = time.monotonic()
         self.interval = 1 if sys.stdout.isatty() else 60
 
@@ -124,15 +123,18 @@ class Progress:
         if not (match := re.match(r"\[(\d+)/(\d+)\] .*?(\S+)$", line)):
             return
         finished, total, output = int(match[1]), int(match[2]), match[3]
-        self.done += self.weights.get(output, 0)
         self.left.discard(output)
         now = time.monotonic()
-        if now - self.shown < self.interval or not self.done:
+        if now - self.shown < self.interval:
+            return
+        # ccache's hits take no time, and say nothing of the pace.
+        compiled = costs.measured(self.folder).items() - self.known.items()
+        if not (done := sum(self.weights.get(name, 0) for name, _ in compiled)):
             return
         self.shown, elapsed = now, now - self.started
         # Ninja knows how many stale objects it will redo, but not which.
-        stale = max(0, total - finished - len(self.left)) * self.done / finished
-        left = (sum(self.weights[name] for name in self.left) + stale) * elapsed / self.done
+        stale = max(0, total - finished - len(self.left)) * done / finished
+        left = (sum(self.weights[name] for name in self.left) + stale) * elapsed / done
         text = f"[{finished}/{total}] {elapsed / 60:.0f} min gone, about {left / 60:.0f} min left"
         print(f"\r{text}\033[K" if self.interval == 1 else f"{text}\n", end="", flush=True)
 
