@@ -80,7 +80,7 @@ def test_a_target_is_asked_only_for_kernels_that_it_has(name, absent):
     assert {case.name for case in search.cases()} & kinds(targets.get(name))
 
 
-def test_only_a_listed_wrong_value_is_excused():
+def test_a_listed_refusal_is_excused_and_a_wrong_value_never():
     reference = {"fine": "passed", "known": "passed", "new": "passed", "never": "error"}
     stage = judge.Stage("", "CUDA", "node tests", reference, {"known": "its reason"})
 
@@ -88,9 +88,9 @@ def test_only_a_listed_wrong_value_is_excused():
         found = {name: {"status": ours.get(name, "partial")} for name in reference}
         return judge.verdict(stage, found, "here")
 
-    report, faults = verdict(known="wrong", never="wrong")
-    assert ("known: its reason" in report, faults) == (True, [])
-    assert len(verdict(known="crashed", new="wrong")[1]) == 2
+    report, faults = verdict(known="error", never="wrong")
+    assert ("1 refused, as expected: its reason" in report, faults) == (True, [])
+    assert len(verdict(known="wrong", new="error")[1]) == 2
 
 
 def test_the_cases_after_a_crash_still_run(tmp_path):

@@ -5,6 +5,7 @@ An exported check has this file as its __main__, so it imports none of our modul
 
 from __future__ import annotations
 
+import fnmatch
 import importlib.util
 import json
 import os
@@ -34,7 +35,7 @@ class Stage:
     claim: str
     # Each case's status with PyPI's CPU wheel. Without these, every case must pass.
     reference: dict[str, str] = field(default_factory=dict)
-    # Cases that ORT's own kernel is known to miss, with the reason.
+    # Patterns of the cases that ORT's own kernel refuses, with the reason. No wrong value is one.
     excused: dict[str, str] = field(default_factory=dict)
 
 
@@ -85,15 +86,14 @@ def verdict(stage: Stage, found: dict[str, Any], where: str) -> tuple[str, list[
         missed = [name for name in ours if ours[name] != "passed"]
         count = f"{len(ours) - len(missed)} of " * bool(missed) + str(len(ours))
         report = f"{count} {stage.claim} on {stage.provider}, {where}"
+    for pattern, reason in stage.excused.items():
+        refused = [name for name in fnmatch.filter(missed, pattern) if ours[name] == "error"]
+        missed = [name for name in missed if name not in refused]
+        report += f"\n  {len(refused)} refused, as expected: {reason}" * bool(refused)
     faults = []
     for name in missed:
-        if name in stage.excused and ours[name] in ("wrong", "error"):
-            report += f"\n  known, {name}: {stage.excused[name]}"
-        else:
-            detail = " ".join(found[name].get("detail", "some nodes ran on the CPU").split())
-            faults.append(
-                f"failed the {name} model on {stage.provider}: {ours[name]}: {detail[:1500]}"
-            )
+        detail = " ".join(found[name].get("detail", "some nodes ran on the CPU").split())
+        faults.append(f"failed the {name} model on {stage.provider}: {ours[name]}: {detail[:1500]}")
     return report, faults
 
 

@@ -21,8 +21,12 @@ from .python import Runtime, Subject, has_kit
 from .seeded import attention, experts, networks, search
 from .seeded.graph import Case
 
-# Node tests that PyPI's CPU wheel passes, and that ORT's own CUDA kernels miss.
-KNOWN_ON_CUDA: dict[str, str] = {}
+# Node tests that PyPI's CPU wheel passes, and that unpatched ORT's CUDA kernels refuse.
+REFUSED_ON_CUDA = {
+    "test_reduce_*_empty_set*": "ORT's CUDA reductions take no axis of length 0",
+    "test_batchnorm_*_training_mode": "ORT's CUDA BatchNormalization has no training mode",
+    "test_*quantizelinear_blocked*": "ORT's CUDA quantisation by blocks is for 4-bit types only",
+}
 
 
 def basic(folder: Path, wheel: Path, *, gpu: bool) -> list[Stage]:
@@ -86,7 +90,7 @@ def conformance(folder: Path, runtime: Runtime, provider: str) -> Stage:
             files.write(kept, json.dumps(reference.run(tests, CPU)))
     theirs = {name: result["status"] for name, result in json.loads(kept.read_text()).items()}
     return Stage(
-        tests.name, provider, "node tests", theirs, KNOWN_ON_CUDA if provider == CUDA else {}
+        tests.name, provider, "node tests", theirs, REFUSED_ON_CUDA if provider == CUDA else {}
     )
 
 

@@ -235,8 +235,8 @@ def efficient() -> Iterator[Case]:
         for size, causal in itertools.product((40, 64, 128, 256), (False, True)):
             yield _on("efficient", precision, multi_head, Shape(size, causal=causal))
         yield _on("efficient", precision, self_attention, Shape(), mask="")
-        for projects in (False, True):
-            yield _on("efficient", precision, packed, Shape(), projects=projects)
+        yield _on("efficient", precision, packed, Shape(), projects=False)
+    yield _on("efficient", "fp16", packed, Shape(), projects=True)
     for s in (Shape(causal=True), Shape(new=1, past=700, causal=True)):
         yield _on("efficient", "fp16", group_query, s)
 
@@ -251,8 +251,11 @@ def unfused() -> Iterator[Case]:
     for precision, new, causal in itertools.product(("fp32", "fp16"), (50, 1100), (False, True)):
         s = Shape(new=new, causal=causal)
         yield _on("unfused", precision, multi_head, s)
-        for mask in ("", "lengths", "mask"):
+        # ORT has no kernel for lengths with a long causal sequence.
+        for mask in ("", "mask", *["lengths"] * (new < 1024 or not causal)):
             yield _on("unfused", precision, self_attention, s, mask=mask)
+    for precision, projects in itertools.product(("fp32", "fp16"), (False, True)):
+        yield _on("unfused", precision, packed, Shape(), projects=projects)
     for precision, compact in itertools.product(("fp32", "fp16"), "01"):
         setting = {"ORT_LONGFORMER_COMPACT_MEMORY": compact}
         tolerance = 2e-2 if precision == "fp16" else None

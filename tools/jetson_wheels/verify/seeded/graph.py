@@ -77,12 +77,13 @@ class Graph:
         return self.op("Reshape", value, self.constant(shape))
 
     def model(self, result: str) -> onnx.ModelProto:
-        output = self.op("Cast", result, to=TensorProto.FLOAT)
-        shapes = {name: drawn["shape"] for name, drawn in self.inputs.items()}
-        *inputs, last = (
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-            for name, shape in {**shapes, output: None}.items()
-        )
+        if self.precision != "fp32":
+            result = self.op("Cast", result, to=TensorProto.FLOAT)
+        inputs = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, drawn["shape"])
+            for name, drawn in self.inputs.items()
+        ]
+        last = helper.make_empty_tensor_value_info(result)
         graph = helper.make_graph(self.nodes, "case", inputs, [last], self.constants)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=8)
