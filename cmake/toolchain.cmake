@@ -9,8 +9,9 @@ set(CMAKE_CUDA_HOST_COMPILER "${bin}/g++")
 set(CMAKE_AR "${bin}/ar" CACHE FILEPATH "")
 set(CMAKE_RANLIB "${bin}/ranlib" CACHE FILEPATH "")
 
-set(CMAKE_SHARED_LINKER_FLAGS_INIT "-Wl,--as-needed")
-set(CMAKE_MODULE_LINKER_FLAGS_INIT "-Wl,--as-needed")
+# MLAS's x86 assembly would ask for an executable stack, which glibc 2.41 refuses to load.
+set(CMAKE_SHARED_LINKER_FLAGS_INIT "-Wl,--as-needed,-z,noexecstack")
+set(CMAKE_MODULE_LINKER_FLAGS_INIT "${CMAKE_SHARED_LINKER_FLAGS_INIT}")
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN")
 
