@@ -86,12 +86,10 @@ def nvcc_include(toolkit: Path) -> Path:
 
 def _cuda(plan: Plan, view: Path) -> None:
     toolkit = plan.provide("nvcc")
-    _show(
-        _found(plan, nvidia.CUDA),
-        view,
-        "lib64",
-        {name: nvcc_include(toolkit) / name for name in ("crt", "fatbinary_section.h")},
-    )
+    # CUTLASS includes cuda_fp8.h by nvcc's version, which may be newer than the libraries'.
+    patterns = ("crt", "fatbinary_section.h", "cuda_fp8.h*")
+    own = {path.name: path for name in patterns for path in nvcc_include(toolkit).glob(name)}
+    _show(_found(plan, nvidia.CUDA), view, "lib64", own)
     # nvcc asks for it at every link. The real one is for separable device code, which is off.
     files.write(view / "lib64/libcudadevrt.a", EMPTY_ARCHIVE)
     # CMake's compiler check insists on the static runtime. This gives it the shared one.
