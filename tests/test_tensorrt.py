@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from excerpts import patched
 from jetson_wheels import nvidia, targets
 from jetson_wheels.errors import UsageError
 from ort_jetson.manifest import Manifest
@@ -166,3 +167,20 @@ def test_cudnn_needs_none_of_the_links_that_its_install_script_makes(cross, tmp_
     (tmp_path / "usr/include/cudnn_version.h").symlink_to("/etc/alternatives/none")
     found = nvidia.find(nvidia.CUDNN, tmp_path, JP62).checked(JP62)
     assert found.headers["cudnn.h"] == tmp_path / INCLUDE / "cudnn_v9.h"
+
+
+@pytest.mark.parametrize("indirect", [False, True])
+def test_orts_cmake_reads_both_forms_of_the_version(indirect, ort, kit, tmp_path):
+    rows = [
+        f"#define TRT_{part}_ENTERPRISE {n}\n#define NV_TENSORRT_{part} TRT_{part}_ENTERPRISE"
+        if indirect
+        else f"#define NV_TENSORRT_{part} {n}"
+        for part, n in (("MAJOR", 10), ("MINOR", 13), ("PATCH", 3))
+    ]
+    (tmp_path / "NvInferVersion.h").write_text("\n".join(rows))
+    text = patched(ort, kit)("cmake/onnxruntime_providers_tensorrt.cmake")
+    reader = text[text.index("file(READ") : text.index("if (NV_TENSORRT_MAJOR)")]
+    shown = 'message("${NV_TENSORRT_MAJOR_INT}.${NV_TENSORRT_MINOR_INT}.${NV_TENSORRT_PATCH_INT}")'
+    (tmp_path / "read.cmake").write_text(reader + shown)
+    cmake = [kit("cmake") / "bin/cmake", "-DTENSORRT_INCLUDE_DIR=.", "-P", "read.cmake"]
+    assert run(*cmake, cwd=tmp_path) == "10.13.3\n"
