@@ -121,6 +121,7 @@ def calls_of_flash_attention(ort):
     domains = {
         "is_causal": ["false", "true"],
         "is_bf16": ["false", "true"],
+        "head_size": ["64", "216"],
         "softcap": ["0", "30"],
         "num_splits": ["0", "1", "4"],
         "local_window_size": ["-2", "-1", "0", "64"],
@@ -153,7 +154,7 @@ def calls_of_flash_attention(ort):
 
 def test_exactly_the_reachable_flash_kernels_are_instantiated(ort, ours, cross, kit, tmp_path):
     api = re.sub(
-        r"#include .*(cuda_common|cutlass).*", "", (ort / FLASH / "flash_api.cc").read_text()
+        r"#include .*(cuda_common|cutlass).*", "", ours(FLASH + "flash_api.cc")
     )
     launch = (ort / FLASH / "flash_fwd_launch_template.h").read_text()
     local = set(re.findall(r"LOCAL_SWITCH\((.*), Is_", launch))
@@ -177,7 +178,10 @@ void record(Flash_fwd_params& params, bool split_kernel) {{
          split_kernel && params.knew_ptr, Is_causal, {local.pop()}, params.softcap > 0);
 }}
 template <typename T, int> void run_mha_fwd_(Flash_fwd_params& p, cudaStream_t) {{ record(p, false); }}
-template <typename T, int> void run_mha_fwd_splitkv_dispatch(Flash_fwd_params& p, cudaStream_t) {{ record(p, true); }}
+template <typename T, int Headdim> void run_mha_fwd_splitkv_dispatch(Flash_fwd_params& p, cudaStream_t) {{
+  record(p, true);
+  printf("rows %d %d\\n", Headdim, p.d_rounded);
+}}
 }}
 using namespace onnxruntime::flash;
 int main() {{
@@ -200,6 +204,8 @@ int main() {{
     )
     assert built == reached
     assert len(built) == 20
+    # The split kernel steps through its buffer by both of these.
+    assert {row for row in rows if row.startswith("rows")} == {"rows 64 64", "rows 224 224"}
 
 
 def test_exactly_the_reachable_lean_kernels_are_instantiated(ort, ours, cross, kit, tmp_path):

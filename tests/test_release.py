@@ -38,6 +38,8 @@ def test_assemble_promotes_the_same_files_and_refuses_less_than_promised(built, 
     command = ["release", "assemble", "--wheelhouse", wheelhouse, "--out", out]
     assert "no wheel for jp62" in tool(*command, env=built.env, ok=False)
     shutil.copytree(built.out, wheelhouse / "jp62")
+    assert "no wheel for jp70" in tool(*command, env=built.env, ok=False)
+    command += ["--target", "jp62"]
     assert "lacks TensorRT" in tool(*command, env=built.env, ok=False)
     assert not out.exists()
 

@@ -254,7 +254,8 @@ def unfused() -> Iterator[Case]:
         # ORT has no kernel for lengths with a long causal sequence.
         for mask in ("", "mask", *["lengths"] * (new < 1024 or not causal)):
             yield _on("unfused", precision, self_attention, s, mask=mask)
-    for precision, projects in itertools.product(("fp32", "fp16"), (False, True)):
+    # PackedAttention in fp16 takes the efficient kernel, whatever it is asked.
+    for precision, projects in (("fp32", False), ("fp32", True), ("fp16", False)):
         yield _on("unfused", precision, packed, Shape(), projects=projects)
     for precision, compact in itertools.product(("fp32", "fp16"), "01"):
         setting = {"ORT_LONGFORMER_COMPACT_MEMORY": compact}
