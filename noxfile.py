@@ -18,20 +18,23 @@ sys.path[:0] = [str(ROOT / "tools")]
 from jetson_wheels import environments, errors, targets  # noqa: E402
 
 
-def exported_check(words: list[str]) -> str | None:
-    """The file of `--from`, which must run where nothing can be installed."""
+def exported_check(words: list[str]) -> list[str]:
+    """The file of `--from` and its options. It must run where nothing can be installed."""
     parser = argparse.ArgumentParser("nox -s verify --", add_help=False)
     parser.add_argument("--from", dest="file")
-    parser.add_argument("--gpu", "--offline", action="store_true")
+    parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--offline", action="store_true")
     parsed, others = parser.parse_known_args(words)
-    return None if others or not parsed.file else str(Path(parsed.file).resolve())
+    if others or not parsed.file:
+        return []
+    return [str(Path(parsed.file).resolve()), *["--gpu"] * parsed.gpu]
 
 
 def tool(session: nox.Session, group: str, *arguments: str) -> None:
     """Run one of our commands. Sessions that need the same packages share an environment."""
     if arguments == ("verify",) and (check := exported_check(session.posargs)):
         # Not nox's own Python: the check needs the target's, with its NumPy.
-        session.run("python3", check, external=True, log=False)
+        session.run("python3", *check, external=True, log=False)
         return
     wanted = list(PYPROJECT["build-system"]["requires"])
     wanted += nox.project.dependency_groups(PYPROJECT, group)

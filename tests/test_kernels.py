@@ -153,9 +153,7 @@ def calls_of_flash_attention(ort):
 
 
 def test_exactly_the_reachable_flash_kernels_are_instantiated(ort, ours, cross, kit, tmp_path):
-    api = re.sub(
-        r"#include .*(cuda_common|cutlass).*", "", ours(FLASH + "flash_api.cc")
-    )
+    api = re.sub(r"#include .*(cuda_common|cutlass).*", "", ours(FLASH + "flash_api.cc"))
     launch = (ort / FLASH / "flash_fwd_launch_template.h").read_text()
     local = set(re.findall(r"LOCAL_SWITCH\((.*), Is_", launch))
     assert len(local) == 1

@@ -1,6 +1,7 @@
 """The fixture project through every stage, with the real cross toolchain."""
 
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -113,6 +114,16 @@ def test_a_cpu_only_wheel_has_the_plain_name(fresh):
     assert fresh.wheel.name.startswith("onnxruntime-1.21.0+jp62.cpu.1-cp310")
     assert list(Manifest.from_wheel(fresh.wheel).providers) == ["CPUExecutionProvider"]
     assert len(list(fresh.out.glob("*.whl"))) == 1
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86-64's kits")
+def test_jetpack_5s_compiler_and_headers_make_an_audited_wheel(new_cache, kit, tmp_path):
+    names = ("gcc-10-aarch64-on-x86_64", "glibc-2.31-aarch64", "python-3.8-aarch64")
+    build = Build(new_cache(*map(kit, names)), tmp_path)
+    assert "audited but not run" in build.run("--target=jp5", "--cpu-only")
+    assert build.wheel.name.endswith("-cp38-cp38-linux_aarch64.manylinux_2_31_aarch64.whl")
+    assert Manifest.from_wheel(build.wheel).build["compilers"]["gcc"].startswith("10.")
+    assert "--export" in tool("verify", build.wheel, env=build.env, ok=False)
 
 
 def test_nox_builds_from_a_crlf_checkout_with_a_space_and_no_submodule(fresh, tmp_path):

@@ -109,6 +109,7 @@ def test_an_exported_check_needs_only_python_and_numpy(pypi, tmp_path):
     python = runtime.interpreter([runtime.kit("numpy")])
     assert "4 models match onnx.reference on CPU" in run(*python, check, cwd=tmp_path)
     assert "pip install numpy" in run(*runtime.interpreter([]), check, ok=False)
+    assert "uses only the CPU" in run(*python, check, "--gpu", ok=False)
 
     tool(*export, "--gpu")
     assert "0 of 4 models match onnx.reference on CUDA" in run(*python, check, ok=False)
@@ -133,3 +134,10 @@ def test_export_refuses_what_it_cannot_do(words, cause, pypi, tmp_path):
     output = tool("verify", pypi.wheel, f"--target={TARGET.name}", *words, cwd=tmp_path, ok=False)
     assert cause in output
     assert not list(tmp_path.iterdir())
+
+
+def test_a_wheel_that_is_cut_short_is_not_exported(pypi, tmp_path):
+    cut = tmp_path / pypi.wheel.name
+    cut.write_bytes(pypi.wheel.read_bytes()[:100_000])
+    words = [f"--target={TARGET.name}", "--export", tmp_path / "check.pyz"]
+    assert "cut short" in tool("verify", cut, *words, ok=False)

@@ -107,7 +107,7 @@ jobs:
           name: check
       - name: Run the GPU check
         run: |
-          "$RUNNER_TEMP/venv/bin/python" check.pyz
+          "$RUNNER_TEMP/venv/bin/python" check.pyz --gpu
 
   publish:
     name: Publish

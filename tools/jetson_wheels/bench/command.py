@@ -30,7 +30,8 @@ def _jobs(folder: Path, tree: str, binary: str) -> list[Job]:
 
     jobs = []
     for entry in json.loads((folder / binary / "compile_commands.json").read_text()):
-        if entry["output"] in built:
+        # Assembly takes no time, and has no measured cost to say so.
+        if entry["output"] in built and not entry["file"].endswith(".S"):
             path = Path(entry["file"])
             batch = path.is_relative_to(folder / binary / "batches")
             members = re.findall(r'#include "(.*)"', path.read_text()) if batch else []

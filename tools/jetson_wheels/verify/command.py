@@ -25,8 +25,8 @@ def _newest(target: str | None) -> Path:
 
 def _refuse_conflicts(parsed: argparse.Namespace, runtime: Runtime) -> None:
     title = runtime.target.title
-    if parsed.export and (parsed.model or parsed.speed):
-        raise UsageError("--model and --speed run PyPI's wheel too, so --export cannot take them.")
+    if parsed.export and (parsed.model or parsed.speed or parsed.numpy):
+        raise UsageError("--model, --speed and --numpy need kits, so --export cannot take them.")
     if parsed.export and parsed.export.suffix != ".pyz":
         raise UsageError(f"--export would overwrite {parsed.export}. End the name in .pyz.")
     if runtime.emulated and parsed.gpu and not parsed.export:
@@ -46,9 +46,7 @@ def main(argv: list[str]) -> int:
     add("--numpy", choices=["1", "2"], help="NumPy's major version (default: the newest)")
     add("--gpu", action="store_true", help="run on this machine's GPU, and fail without one")
     add("--speed", action="store_true", help="also time the CPU provider against PyPI's wheel")
-    add(
-        "--export", type=Path, metavar="FILE", help="write the check as one .pyz, and do not run it"
-    )
+    add("--export", type=Path, metavar="FILE", help="write the check as a .pyz, to run elsewhere")
     add("--from", dest="exported", type=Path, metavar="FILE", help="run an exported check")
     add("--offline", action="store_true", help="use only what the cache holds")
     add_roots(parser)

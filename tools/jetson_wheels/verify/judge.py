@@ -5,6 +5,7 @@ An exported check has this file as its __main__, so it imports none of our modul
 
 from __future__ import annotations
 
+import argparse
 import fnmatch
 import importlib.util
 import json
@@ -111,9 +112,11 @@ def faults_of(runner: list[str], folder: Path, stages: list[Stage], where: str) 
     return faults
 
 
-def _exported(archive: str, folder: Path) -> list[str]:
+def _exported(archive: str, folder: Path, gpu: bool) -> list[str]:
     with zipfile.ZipFile(archive) as check:
         suite = json.loads(check.read(SUITE))
+        if gpu and all(stage["provider"].startswith("CPU") for stage in suite["stages"]):
+            return ["This check uses only the CPU. Export it again, with --gpu."]
         here = f"Python {sys.version_info[0]}.{sys.version_info[1]} on {platform.machine()}"
         if here != suite["needs"]:
             return [f"This check needs {suite['needs']}, and this is {here}. Run it with that."]
@@ -130,12 +133,12 @@ def _exported(archive: str, folder: Path) -> list[str]:
 
 
 def main() -> int:
-    if len(sys.argv) > 1:
-        print("Runs the wheel in this file on this machine. It takes no options.", file=sys.stderr)
-        return 2
+    parser = argparse.ArgumentParser(description="Run the wheel in this file on this machine.")
+    parser.add_argument("--gpu", action="store_true", help="fail if it was exported without --gpu")
+    gpu = parser.parse_args().gpu
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            faults = _exported(os.path.abspath(sys.argv[0]), Path(scratch))
+            faults = _exported(os.path.abspath(sys.argv[0]), Path(scratch), gpu)
     except (OSError, zipfile.BadZipFile) as error:
         faults = [f"{error}. Copy the file again, or set TMPDIR to a folder with 1 GB free."]
     except KeyboardInterrupt:

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shutil
+import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ def cannot_run(target: Target, python: str) -> str:
 
 
 def needed_kits(target: Target, python: str, arch: str) -> list[str]:
-    """None, if the wheel cannot be run."""
+    """Empty if the wheel cannot be run."""
     numpy = numpy_role(target, python)
     emulation = ["qemu", "sysroot"] if arch != target.machine else []
     roles = ["python", "packages", numpy, *emulation] if numpy else []
@@ -118,6 +119,8 @@ def python_of(wheel: Path) -> str:
     match = re.fullmatch(r"cp3(\d+)", next(iter(wheels.name_of(wheel)[2])).interpreter)
     if not match:
         raise UsageError(f"{wheel.name} has no binaries to run. Give the onnxruntime_gpu wheel.")
+    if not zipfile.is_zipfile(wheel):
+        raise UsageError(f"{wheel} is damaged or cut short. Copy it again.")
     return f"3.{match[1]}"
 
 

@@ -13,6 +13,7 @@ from ort_jetson.manifest import CPU, CUDA, TENSORRT, Manifest, NoManifestError
 from ort_jetson.versions import numbers
 
 from .. import files, plan
+from ..errors import BuildError
 from ..pack import PROVIDER_LIBRARIES
 from ..targets import Target
 from . import cases, judge, runner
@@ -87,11 +88,15 @@ def conformance(folder: Path, runtime: Runtime, provider: str) -> Stage:
     kept = runtime.cache.root / "results" / f"{files.short_hash(inputs)}.json"
     if not kept.exists():
         with reference_of(runtime) as reference:
-            files.write(kept, json.dumps(reference.run(tests, CPU)))
+            found = reference.run(tests, CPU)
+        if all("detail" in result for result in found.values()):
+            # No wheel could fall short of that.
+            detail = next(iter(found.values()))["detail"]
+            raise BuildError(f"PyPI's wheel passes no node test {runtime.where}:\n{detail}")
+        files.write(kept, json.dumps(found))
     theirs = {name: result["status"] for name, result in json.loads(kept.read_text()).items()}
-    return Stage(
-        tests.name, provider, "node tests", theirs, REFUSED_ON_CUDA if provider == CUDA else {}
-    )
+    excused = REFUSED_ON_CUDA if provider == CUDA else {}
+    return Stage(tests.name, provider, "node tests", theirs, excused)
 
 
 def export(folder: Path, stages: list[Stage], wheel: Path, runtime: Runtime, out: Path) -> None:
