@@ -120,7 +120,8 @@ def test_a_cpu_only_wheel_has_the_plain_name(fresh):
 def test_jetpack_5s_compiler_and_headers_make_an_audited_wheel(new_cache, kit, tmp_path):
     names = ("gcc-10-aarch64-on-x86_64", "glibc-2.31-aarch64", "python-3.8-aarch64")
     build = Build(new_cache(*map(kit, names)), tmp_path)
-    assert "audited but not run" in build.run("--target=jp5", "--cpu-only")
+    output = build.run("--target=jp5", "--cpu-only")
+    assert ("audited but not run" in output, "unchecked" in output) == (True, False)
     assert build.wheel.name.endswith("-cp38-cp38-linux_aarch64.manylinux_2_31_aarch64.whl")
     assert Manifest.from_wheel(build.wheel).build["compilers"]["gcc"].startswith("10.")
     assert "--export" in tool("verify", build.wheel, env=build.env, ok=False)

@@ -39,7 +39,7 @@ class AtHand:
 
     def _candidates(self, soname: str) -> list[Path]:
         triple = f"{self.target.machine}-linux-gnu"
-        places = {"sysroot": ["lib64", f"usr/{triple}/lib"], "compiler": [f"usr/{triple}/lib"]}
+        places = {"sysroot": ["lib64", f"lib/{triple}"], "compiler": [f"usr/{triple}/lib"]}
         places["compiler"] += [f"usr/lib/{triple}", f"lib/{triple}"]
         found = [
             kit / place / soname
