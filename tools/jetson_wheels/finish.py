@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -79,9 +78,7 @@ def finish(
     """Nothing reaches `out` unless it passes the audit, and `accept` does not raise."""
     _, version, raw_tags = wheels.name_of(raw)
     label, python = Label.of(version), next(iter(raw_tags)).interpreter
-    cache.root.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache.root, prefix=".finish-") as name:
-        scratch = Path(name)
+    with cache.scratch() as scratch:
         tree = wheels.unpack(raw, scratch / "raw")
         records = list(tree.glob(f"*.dist-info/{RECORD_NAME}"))
         if not label or not records:

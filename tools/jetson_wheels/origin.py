@@ -2,7 +2,6 @@
 
 import configparser
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,7 +91,7 @@ def export(revision: str, cache: Cache) -> Path:
     with cache.holding(folder):
         if folder.is_dir():
             return folder
-        with files.new_folder(folder) as staged, tempfile.TemporaryDirectory(dir=cache.root) as tmp:
+        with files.new_folder(folder) as staged, cache.scratch() as tmp:
             git: list[str | Path] = ["git", "-c", "core.autocrlf=false", "-c", "core.eol=lf", "-C"]
             wanted = ["rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"]
             local = [*git, ROOT / SUBMODULE]

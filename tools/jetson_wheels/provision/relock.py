@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import csv
 import functools
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -91,9 +90,9 @@ def _pypi(spec: Input, cache: Cache) -> Iterator[Download]:
     platforms += [f"manylinux2014_{machine}"]
     cache.downloads.mkdir(parents=True, exist_ok=True)
     for requirement in spec["pypi"]:
-        with tempfile.TemporaryDirectory(dir=cache.root) as scratch:
+        with cache.scratch() as scratch:
             python = spec.get("python", "3.10")
-            wheel = download.pip_download(requirement, python, platforms, Path(scratch))
+            wheel = download.pip_download(requirement, python, platforms, scratch)
             name, version, _, _ = parse_wheel_filename(wheel.name)
             digest, size = files.sha256(wheel), wheel.stat().st_size
             item = Download("pypi", name, str(version), wheel.name, digest, size)

@@ -21,8 +21,8 @@ NO_GPU = re.compile(r"CUDA failure (35|100): [^;\n]*")
 
 
 def require(subject: Subject, *stages: Stage) -> None:
-    runner, where = subject.runner(), subject.runtime.where
-    if faults := judge.faults_of(runner, subject.scratch, list(stages), where):
+    command, where = subject.runner(), subject.runtime.where
+    if faults := judge.faults_of(command, subject.scratch, list(stages), where):
         raise BuildError("\n  ".join([subject.wheel.name, *faults]))
 
 

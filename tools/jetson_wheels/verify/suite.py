@@ -45,12 +45,13 @@ def basic(folder: Path, wheel: Path, *, gpu: bool) -> list[Stage]:
 
 def seeded_cases(target: Target, sms: list[int], flash: bool) -> Iterator[Case]:
     """Those whose kernels every one of these SMs has."""
+    efficient = target.options.get("onnxruntime_USE_MEMORY_EFFICIENT_ATTENTION") != "OFF"
     groups = {
         networks.cases: True,
         search.cases: True,
         experts.cases: True,
         attention.unfused: True,
-        attention.efficient: numbers(target.cuda) >= (11, 6),
+        attention.efficient: efficient,
         attention.int8: min(sms) >= 75,
         attention.flash: flash and min(sms) >= 80,
         attention.cudnn: numbers(target.cudnn) >= (9, 3) and 80 <= min(sms) <= max(sms) <= 90,
