@@ -6,11 +6,11 @@ import pytest
 
 import machine_roots
 import small_files
+from ort_jetson.board.machine import Machine, detect
 from ort_jetson.cli import main
 from ort_jetson.errors import NoWheelError
 from ort_jetson.index.choose import choose
 from ort_jetson.index.listing import Wheel
-from ort_jetson.machine import Machine, detect
 from ort_jetson.manifest import CUDA, TENSORRT, Manifest, ManifestError, misfits
 
 pytestmark = pytest.mark.usefixtures("bare")

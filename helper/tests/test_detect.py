@@ -9,8 +9,8 @@ import pytest
 import machine_roots
 from environments import PACKAGE
 from machine_roots import write
+from ort_jetson.board.machine import detect
 from ort_jetson.cli import main
-from ort_jetson.machine import detect
 from small_files import library
 
 pytestmark = pytest.mark.usefixtures("bare")

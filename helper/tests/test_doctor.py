@@ -8,11 +8,11 @@ from importlib.machinery import EXTENSION_SUFFIXES
 import pytest
 
 from machine_roots import write
+from ort_jetson.board.driver import Driver
+from ort_jetson.board.machine import detect
+from ort_jetson.board.rootfs import RootFS
 from ort_jetson.doctor import host
-from ort_jetson.driver import Driver
-from ort_jetson.machine import detect
 from ort_jetson.manifest import CPU, CUDA, TENSORRT
-from ort_jetson.rootfs import RootFS
 from small_files import gpu_wheel, library, manifest
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from environments import ORT_RELEASE, Environment, from_pypi
-from ort_jetson import elf
+from ort_jetson.board import elf
 from ort_jetson.doctor import sample_model
 from ort_jetson.manifest import CPU, CUDA
 from small_models import model

@@ -16,17 +16,17 @@ from hypothesis import strategies as st
 
 import small_files
 from machine_roots import write
-from ort_jetson import elf
+from ort_jetson.board import elf
+from ort_jetson.board.libraries import Libraries, Missing
+from ort_jetson.board.machine import Machine, detect
+from ort_jetson.board.rootfs import RootFS
 from ort_jetson.doctor import sample_model
 from ort_jetson.environment import Distribution
 from ort_jetson.errors import Error
 from ort_jetson.index import listing
 from ort_jetson.index.choose import choose
 from ort_jetson.inference import onnx_file
-from ort_jetson.libraries import Libraries, Missing
-from ort_jetson.machine import Machine, detect
 from ort_jetson.manifest import Manifest, misfits
-from ort_jetson.rootfs import RootFS
 from small_files import library
 from small_models import model
 

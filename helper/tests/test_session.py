@@ -7,8 +7,8 @@ import time
 import pytest
 
 from machine_roots import write
+from ort_jetson.board.driver import Driver
 from ort_jetson.cli import main
-from ort_jetson.driver import Driver
 from ort_jetson.errors import Error
 from ort_jetson.inference import engine_cache, onnx_file, placement, runtime
 from ort_jetson.inference.settings import Settings

@@ -5,7 +5,7 @@ import platform
 from dataclasses import dataclass
 from pathlib import Path
 
-from ort_jetson.machine import Machine, detect
+from ort_jetson.board.machine import Machine, detect
 
 GB = 1 << 30
 

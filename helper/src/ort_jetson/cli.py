@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Sequence
 
 from .arguments import parser
+from .board.machine import Machine, detect
 from .errors import Error, Exit
 from .invocation import printable, redact, say
-from .machine import Machine, detect
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import IO, Any, Callable, Mapping, Sequence
 
+from .board.gpu import JETSON_SMS
+from .board.libraries import is_driver, is_system
+from .board.machine import Machine
 from .errors import Error
-from .gpu import JETSON_SMS
-from .libraries import is_driver, is_system
-from .machine import Machine
 from .versions import numbers
 
 FILE_NAME = "jetson-manifest.json"

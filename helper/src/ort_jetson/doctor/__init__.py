@@ -8,10 +8,10 @@ from typing import Callable
 
 from .. import child, environment, invocation, receipt
 from ..arguments import DEFAULT_TIMEOUT
-from ..driver import Driver
+from ..board.driver import Driver
+from ..board.libraries import is_driver
+from ..board.machine import Machine
 from ..inference import onnx_file
-from ..libraries import is_driver
-from ..machine import Machine
 from ..manifest import CPU, CUDA, TENSORRT
 from . import binaries, failures, files, host, model, probes
 from .binaries import Build

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from .. import elf, receipt
+from .. import receipt
+from ..board import elf
+from ..board.libraries import Missing, is_driver
+from ..board.machine import Machine
 from ..environment import EXTENSION, Copy
-from ..libraries import Missing, is_driver
-from ..machine import Machine
 from ..manifest import CPU, CUDA, TENSORRT, Manifest, ManifestError, misfits
 from ..versions import numbers
 from .findings import Finding

@@ -9,10 +9,10 @@ from importlib.util import find_spec
 from typing import Sequence
 
 from .. import environment, invocation, receipt
+from ..board.rootfs import RootFS
 from ..child import Outcome
 from ..inference import runtime
 from ..manifest import CPU
-from ..rootfs import RootFS
 from ..versions import numbers
 from . import sample_model
 from .findings import Finding

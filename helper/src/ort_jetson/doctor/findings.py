@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from dataclasses import asdict, dataclass, field
 
+from ..board.machine import Machine
 from ..errors import Exit
-from ..machine import Machine
 
 # Any other error means that the installation is broken.
 _EXIT_OF_CODE = {

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Collection
 
 from .. import invocation
-from ..driver import Driver
-from ..machine import Machine
-from ..rootfs import RootFS
+from ..board.driver import Driver
+from ..board.machine import Machine
+from ..board.rootfs import RootFS
 from ..versions import numbers
 from .findings import Finding
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from dataclasses import asdict
 
-from .. import driver
+from ..board import driver
 from ..inference import runtime
 from ..manifest import CPU
 from . import sample_model

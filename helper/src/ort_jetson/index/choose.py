@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Callable, Iterable, Sequence
 
 from .. import versions
+from ..board.machine import Machine
 from ..errors import NoWheelError
-from ..machine import Machine
 from ..manifest import Manifest, Misfit, NoManifestError, misfits
 from .listing import Wheel
 

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Mapping
 
+from ..board.driver import Driver
 from ..digest import sha256
-from ..driver import Driver
 from ..errors import Error
 from .onnx_file import Model
 from .settings import CALIBRATION_TABLE

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from .. import driver, invocation
+from .. import invocation
+from ..board import driver
+from ..board.libraries import Libraries
+from ..board.rootfs import RootFS
 from ..errors import Error, ProviderError
-from ..libraries import Libraries
 from ..manifest import CPU, TENSORRT
-from ..rootfs import RootFS
 from . import engine_cache, onnx_file, placement, runtime
 from .engine_cache import Entry
 from .settings import Settings, provider_name

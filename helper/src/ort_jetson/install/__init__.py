@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import environment, invocation
+from ..board.machine import Machine
 from ..environment import Distribution
 from ..errors import Error
 from ..index.catalog import Catalog
 from ..index.choose import Choice, choose, select
 from ..index.listing import GPU_PROJECT, Wheel
 from ..invocation import say
-from ..machine import Machine
 from ..manifest import Manifest, ManifestError, misfits
 from ..receipt import Receipt
 from . import backup, destination, installer, requirements

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Iterable, Iterator, Sequence
 
+from ..versions import numbers
 from . import elf
 from .rootfs import RootFS
-from .versions import numbers
 
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 _NVIDIA_FOLDERS = (

@@ -8,11 +8,11 @@ import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
+from ..versions import numbers
 from . import elf, gpu
 from .jetpack import JETPACK_OF_L4T
 from .libraries import Libraries
 from .rootfs import RootFS
-from .versions import numbers
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import subprocess
 
+from ..versions import numbers
 from .rootfs import RootFS
-from .versions import numbers
 
 _SM_OF_CHIP = {"210": 53, "186": 62, "194": 72, "234": 87, "264": 110}
 JETSON_SMS = frozenset(_SM_OF_CHIP.values())

@@ -1,0 +1,1 @@
+"""What reads the machine: its board, release, GPU, driver and libraries."""
