@@ -15,7 +15,8 @@ nox.options.default_venv_backend = "none"
 PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 sys.path[:0] = [str(ROOT / "tools")]
 
-from jetson_wheels import environments, errors, targets  # noqa: E402
+from jetson_wheels.spec import targets  # noqa: E402
+from jetson_wheels.system import environments, errors  # noqa: E402
 
 
 def exported_check(words: list[str]) -> list[str]:

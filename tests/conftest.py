@@ -4,9 +4,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import support
-from jetson_wheels import plan, targets, toolchain
-from jetson_wheels.cache import Cache
+from jetson_wheels.compile import toolchain
 from jetson_wheels.provision import kits
+from jetson_wheels.spec import targets
+from jetson_wheels.system.cache import Cache
 
 settings.register_profile(
     "seeded",
@@ -27,8 +28,8 @@ def kit():
 
     def provide(role, python="3.10"):
         target = targets.get("jp62")
-        known = role in {**targets.tables()["default_kits"], **target.kits}
-        name = plan.kit_for(role, target, platform.machine(), python) if known else role
+        known = role in targets.roles(target)
+        name = targets.kit_for(role, target, platform.machine(), python) if known else role
         return kits.provide(name, SHARED)
 
     return provide

@@ -2,8 +2,8 @@
 
 import re
 
-from jetson_wheels import targets
 from jetson_wheels.patches import series
+from jetson_wheels.spec import targets
 
 
 def patched(ort, kit, without=None):

@@ -11,8 +11,8 @@ import threading
 from pathlib import Path
 from urllib.parse import unquote
 
-from jetson_wheels import targets
-from jetson_wheels.project import ROOT
+from jetson_wheels.spec import targets
+from jetson_wheels.system.project import ROOT
 from jetson_wheels.verify.python import Runtime
 
 FIXTURE = ROOT / "tests/fixture"

@@ -12,9 +12,10 @@ import zipfile
 
 import pytest
 
-from jetson_wheels import targets, wheels
 from jetson_wheels.compile import costs
-from jetson_wheels.project import ROOT
+from jetson_wheels.spec import targets
+from jetson_wheels.system import wheels
+from jetson_wheels.system.project import ROOT
 from ort_jetson.manifest import Manifest
 from support import Build, checkout_of_fixture, commit_all, copy_checkout, edit, run, tool
 

@@ -6,12 +6,14 @@ from dataclasses import replace
 import pytest
 
 import machine_roots
-from jetson_wheels import configure, host, nvidia, plan, preflight, targets
-from jetson_wheels.build import install_line
-from jetson_wheels.errors import UsageError
-from jetson_wheels.host import GB
-from jetson_wheels.options import Options
-from jetson_wheels.provision import locks, relock
+from jetson_wheels import plan
+from jetson_wheels.build_command import install_line
+from jetson_wheels.compile import configure, preflight
+from jetson_wheels.provision import host, locks, nvidia, relock
+from jetson_wheels.provision.host import GB
+from jetson_wheels.spec import targets
+from jetson_wheels.spec.options import Options
+from jetson_wheels.system.errors import UsageError
 from support import tool
 
 ORIN = "orin-nano-r36.5"

@@ -11,13 +11,16 @@ from pathlib import Path
 from packaging.version import Version
 from scikit_build_core import build as scikit_build
 
-from . import host, metadata, options, pack, preflight, targets
+from . import metadata
 from . import plan as planning
-from .compile import ninja, workspace
-from .errors import BuildError, UsageError, reported
-from .label import Label
+from .compile import ninja, preflight, workspace
+from .package import pack
 from .plan import Plan
-from .project import ROOT, read_text, say
+from .provision import host
+from .spec import options, targets
+from .spec.label import Label
+from .system.errors import BuildError, UsageError, reported
+from .system.project import ROOT, read_text, say
 
 Settings = dict[str, str | list[str]]
 

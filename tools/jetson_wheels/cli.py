@@ -2,24 +2,25 @@
 
 import importlib
 
-from .errors import UsageError, reported
+from .system.errors import UsageError, reported
 
+# Each of these modules has a `main(argv)`, and nothing else imports it.
 COMMANDS = {
-    "build": "build",
-    "step": "compile.ninja",
-    "finish": "finish",
-    "audit": "audit.command",
-    "verify": "verify.command",
+    "lock": "provision.lock_command",
+    "clean": "provision.clean_command",
     "patches": "patches.command",
-    "lock": "provision.relock",
-    "clean": "clean",
-    "image": "container",
-    "bench": "bench.command",
-    "index": "index",
-    "publish": "publish",
-    "release": "release.command",
-    "lint": "checks.lint",
-    "tests": "checks.tests",
+    "step": "compile.command",
+    "audit": "audit.command",
+    "finish": "package.command",
+    "verify": "verify.command",
+    "index": "publish.index.command",
+    "publish": "publish.upload_command",
+    "release": "publish.release.command",
+    "image": "publish.image_command",
+    "bench": "dev.bench.command",
+    "lint": "dev.lint_command",
+    "tests": "dev.tests_command",
+    "build": "build_command",
 }
 
 

@@ -3,22 +3,19 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import files, nvidia, origin, targets
-from .cache import Cache
-from .errors import UnreachableError, UsageError
-from .host import Host
-from .label import Label
-from .options import Options
-from .origin import Origin
-from .provision import download, kits, locks
-from .targets import Line, Target
+from .provision import download, kits, locks, nvidia, origin
+from .provision.host import Host
+from .provision.origin import Origin
+from .spec import targets
+from .spec.label import Label
+from .spec.options import Options
+from .spec.targets import Line, Target, kit_for, python_tag
+from .system import files
+from .system.cache import Cache
+from .system.errors import UnreachableError, UsageError
 
 # A kit's name, or a folder of the user's.
 Input = str | Path
-
-
-def python_tag(python: str) -> str:
-    return f"cp{python.replace('.', '')}"
 
 
 @dataclass(frozen=True)
@@ -132,11 +129,6 @@ def target_of(host: Host) -> Target:
         f"{machine.cuda or 'unknown'}) does not settle the target. Name one, as in "
         f"`nox -s build-jp6` or `-C jetson.target=jp6`: {names}."
     )
-
-
-def kit_for(role: str, target: Target, arch: str, python: str = "") -> str:
-    pattern = {**targets.tables()["default_kits"], **target.kits}[role]
-    return str(pattern.format(host=arch, machine=target.machine, python=python))
 
 
 def pythons_of(target: Target) -> list[str]:

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import wheels
-from ..targets import Target
+from ..spec.targets import Target
+from ..system import wheels
 from . import binary_rules, elf, libraries, package_rules
 from .elf import Binary
 

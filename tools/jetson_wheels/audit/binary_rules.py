@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ort_jetson.versions import numbers
 
-from ..targets import Target
+from ..spec.targets import Target
 from . import elf
 from .elf import Binary
 from .libraries import SYSTEM, AtHand

@@ -1,34 +1,12 @@
 """`nox -s audit`."""
 
-import argparse
 from pathlib import Path
 
-from .. import options, targets
-from ..errors import UsageError
-from ..label import Label
-from ..project import say
-from ..targets import Target
+from ..spec import options
+from ..spec.options import add_roots, roots_of
+from ..system.project import say
 from . import audit, elf
-from .package_rules import claim_of
-
-ROOTS = ("cuda", "cudnn", "tensorrt")
-
-
-def add_roots(parser: argparse.ArgumentParser) -> None:
-    for name in ROOTS:
-        text = "a folder with the target's libraries, in place of the locked ones"
-        parser.add_argument(f"--{name}-root", type=options.folder, metavar="DIR", help=text)
-
-
-def roots_of(parsed: object) -> dict[str, Path]:
-    return {name: root for name in ROOTS if (root := getattr(parsed, f"{name}_root"))}
-
-
-def target_of(package: Path, named: str | None) -> Target:
-    label = Label.of(claim_of(package).version)
-    if not named and not label:
-        raise UsageError(f"{package.name} does not name its target. Add one, as in --target jp62.")
-    return targets.get(named or (label.target if label else ""))
+from .package_rules import target_of
 
 
 def main(argv: list[str]) -> int:

@@ -14,7 +14,7 @@ from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 
 from ort_jetson.versions import numbers
 
-from ..nvidia import ELF_MACHINES
+from ..provision.nvidia import ELF_MACHINES
 
 FATBIN_MAGIC = 0xBA55ED50
 PTX, MACHINE_CODE = 1, 2

@@ -4,10 +4,11 @@ import functools
 from collections.abc import Mapping
 from pathlib import Path
 
-from .. import host, nvidia, plan
-from ..cache import Cache
-from ..provision import kits, locks
-from ..targets import Target
+from .. import plan
+from ..provision import host, kits, locks, nvidia
+from ..spec import targets
+from ..spec.targets import Target
+from ..system.cache import Cache
 from . import elf
 
 # What every JetPack's Ubuntu has, beside the NVIDIA libraries that targets.toml lists.
@@ -28,7 +29,7 @@ class AtHand:
         if role in ("cuda", "cudnn", "tensorrt") and role not in self.target.kits:
             return None
         kit, cache = (
-            plan.kit_for(role, self.target, self.host.arch, self.python or ""),
+            targets.kit_for(role, self.target, self.host.arch, self.python or ""),
             Cache.locate(),
         )
         return (

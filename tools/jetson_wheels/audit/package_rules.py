@@ -14,11 +14,12 @@ from packaging.version import InvalidVersion, Version
 from ort_jetson.manifest import FILE_NAME, Manifest, ManifestError
 from ort_jetson.versions import numbers
 
-from .. import wheels
-from ..errors import UsageError
-from ..label import Label
-from ..project import read_text
-from ..targets import Target
+from ..spec import targets
+from ..spec.label import Label
+from ..spec.targets import Target
+from ..system import wheels
+from ..system.errors import UsageError
+from ..system.project import read_text
 from . import elf
 from .elf import Binary
 
@@ -49,6 +50,13 @@ def claim_of(package: Path) -> Claim:
         raise UsageError(
             f"{package.name}: {error}. Keep the name that it was built with."
         ) from None
+
+
+def target_of(package: Path, named: str | None) -> Target:
+    label = Label.of(claim_of(package).version)
+    if not named and not label:
+        raise UsageError(f"{package.name} does not name its target. Add one, as in --target jp62.")
+    return targets.get(named or (label.target if label else ""))
 
 
 def _record(folder: Path, info: Path) -> Iterator[str]:

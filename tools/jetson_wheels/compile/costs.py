@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import targets
+from ..spec import targets
 
 
 @dataclass(frozen=True)

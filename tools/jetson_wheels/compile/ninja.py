@@ -1,4 +1,4 @@
-"""Configures and compiles a prepared build folder. The top-level CMakeLists.txt calls this."""
+"""Configures and compiles a prepared build folder."""
 
 import fcntl
 import json
@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .. import commands, files
-from ..errors import BuildError
-from ..project import say
+from ..system import files, processes
+from ..system.errors import BuildError
+from ..system.project import say
 from . import costs, launcher
 
 # Variables that CMake or GCC would obey, changing the wheel with no trace in its manifest.
@@ -105,7 +105,7 @@ def ninja(folder: Path, binary: str = "ort") -> list[str | Path]:
 
 def outputs(folder: Path, binary: str = "ort") -> list[str]:
     """Every object and library that a whole build makes."""
-    listing = commands.run([*ninja(folder, binary), "-t", "commands", "all"]).stdout
+    listing = processes.run([*ninja(folder, binary), "-t", "commands", "all"]).stdout
     return re.findall(r" -o (\S+)", listing)
 
 
@@ -145,18 +145,3 @@ def build(folder: Path, jobs: int) -> None:
     run_logged(folder, [*ninja(folder), "build.ninja"])
     run_logged(folder, [*ninja(folder), f"-j{jobs + WAITING}"], Progress(folder))
     files.write(folder / "report.txt", costs.report(folder, outputs(folder)))
-
-
-def main(argv: list[str]) -> int:
-    step, folder = argv[0], Path(argv[1])
-    plan = json.loads((folder / "plan.json").read_text())
-    try:
-        if step == "configure":
-            configure(folder, plan["arguments"])
-        else:
-            build(folder, plan["jobs"])
-    except BuildError as error:
-        # The backend shows it last, below what the outer Ninja has to say.
-        files.write(folder / "failure.txt", str(error))
-        return 1
-    return 0

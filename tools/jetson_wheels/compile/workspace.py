@@ -4,11 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
-from .. import configure, files, source, targets, toolchain
 from ..patches.series import Patch
 from ..plan import Plan
-from ..project import read_text, setting
-from . import costs, launcher
+from ..spec import targets
+from ..system import files
+from ..system.project import read_text, setting
+from . import configure, costs, launcher, source, toolchain
 
 # For Ninja, Python, waiting launchers and the page cache.
 RESERVED_MB = 350

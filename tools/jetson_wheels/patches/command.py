@@ -3,13 +3,13 @@
 import platform
 from pathlib import Path
 
-from .. import options, origin, plan, targets
-from ..cache import Cache
-from ..errors import UsageError
-from ..options import Options
-from ..project import ROOT, say
-from ..provision import kits
-from ..targets import Line
+from ..provision import kits, origin
+from ..spec import options, targets
+from ..spec.options import Options
+from ..spec.targets import Line
+from ..system.cache import Cache
+from ..system.errors import UsageError
+from ..system.project import ROOT, say
 from . import edit, rebase, series
 
 
@@ -20,7 +20,7 @@ def _source(line: Line, kind: str | None, cache: Cache) -> Path:
 
 
 def _check(line: Line, source: Path, cache: Cache) -> None:
-    tools = plan.kit_for("tools", targets.all_targets()[0], platform.machine())
+    tools = targets.kit_for("tools", targets.all_targets()[0], platform.machine())
     overlay = series.Overlay(source, kits.provide(tools, cache) / "usr/bin/patch")
     for patch in series.read(line.patches):
         for field in ("Description", "Origin", "Forwarded"):

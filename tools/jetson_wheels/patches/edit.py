@@ -5,8 +5,8 @@ import shutil
 import textwrap
 from pathlib import Path
 
-from .. import commands, files
-from ..errors import BuildError, UsageError
+from ..system import files, processes
+from ..system.errors import BuildError, UsageError
 from . import series
 from .series import Patch
 
@@ -22,7 +22,7 @@ AUTHOR = ["-c", "user.name=patches", "-c", "user.email=patches@invalid"]
 
 
 def git(tree: Path, *arguments: str | Path, stdin: str | None = None) -> str:
-    return commands.run(["git", "-C", tree, *arguments], stdin=stdin).stdout
+    return processes.run(["git", "-C", tree, *arguments], stdin=stdin).stdout
 
 
 def _commit(tree: Path, message: str) -> None:
@@ -42,7 +42,7 @@ def start(source: Path, tree: Path) -> None:
 
 def applies(tree: Path, patch: Patch, *flags: str) -> bool:
     command = ["git", "-C", str(tree), "apply", "--check", *flags]
-    return commands.run(command, stdin=patch.text, check=False).returncode == 0
+    return processes.run(command, stdin=patch.text, check=False).returncode == 0
 
 
 def add(tree: Path, patch: Patch) -> None:

@@ -2,18 +2,20 @@
 
 from packaging.version import Version
 
-from .. import commands, files, origin, targets
-from ..cache import Cache
-from ..errors import UsageError
-from ..project import ROOT, read_text, say
-from ..targets import Line
+from ..provision import origin
+from ..spec import targets
+from ..spec.targets import Line
+from ..system import files, processes
+from ..system.cache import Cache
+from ..system.errors import UsageError
+from ..system.project import ROOT, read_text, say
 from . import edit, series
 
 
 def _move_submodule(commit: str) -> None:
     checkout = ROOT / origin.SUBMODULE
     if (checkout / ".git").exists():
-        known = commands.run(["git", "-C", checkout, "cat-file", "-e", commit], check=False)
+        known = processes.run(["git", "-C", checkout, "cat-file", "-e", commit], check=False)
         if known.returncode:
             edit.git(checkout, "fetch", "--depth=1", "--", origin.remote(), commit)
         edit.git(checkout, "checkout", "--quiet", commit)

@@ -5,9 +5,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import commands
-from ..errors import BuildError, UsageError
-from ..project import read_text
+from ..system import processes
+from ..system.errors import BuildError, UsageError
+from ..system.project import read_text
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Overlay:
                     Path(scratch, name).write_bytes(content.replace(b"\r\n", b"\n"))
             strictness = "--fuzz=0" if patch.exact else "--ignore-whitespace"
             command = [str(self.program), "-p1", "--force", "--no-backup-if-mismatch", strictness]
-            result = commands.run(
+            result = processes.run(
                 command, cwd=Path(scratch, patch.folder), stdin=patch.text, check=False
             )
             if result.returncode or not patch.paths:

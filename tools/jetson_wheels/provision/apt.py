@@ -7,10 +7,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from .. import commands
-from ..errors import UnreachableError
-from ..project import setting
-from . import archives
+from ..system import archives, processes
+from ..system.errors import UnreachableError
+from ..system.project import setting
 
 
 class PrivateApt:
@@ -38,7 +37,7 @@ class PrivateApt:
         self.run("apt-get", "update")
 
     def run(self, program: str, *arguments: str) -> str:
-        return commands.run([program, *self.options, *arguments], cwd=self.state).stdout
+        return processes.run([program, *self.options, *arguments], cwd=self.state).stdout
 
 
 @functools.cache
@@ -51,7 +50,7 @@ def own_mirror() -> str | None:
     release = platform.freedesktop_os_release()
     if release["ID"] != "debian":
         return None
-    listing = commands.run(
+    listing = processes.run(
         ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"]
     ).stdout
     suites = (release.get("VERSION_CODENAME"), "stable", "testing", "unstable", "sid")

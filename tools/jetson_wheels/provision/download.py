@@ -11,10 +11,10 @@ import requests
 from packaging.utils import parse_wheel_filename
 from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
-from .. import commands, files
-from ..cache import Cache
-from ..errors import BuildError, UnreachableError
-from ..project import say, setting
+from ..system import files, processes
+from ..system.cache import Cache
+from ..system.errors import BuildError, UnreachableError
+from ..system.project import say, setting
 from . import apt
 from .locks import Download
 
@@ -96,7 +96,7 @@ def pip_download(requirement: str, python: str, platforms: list[str], folder: Pa
     command += ["--only-binary=:all:", "--ignore-requires-python", f"--python-version={python}"]
     command += [f"--platform={platform}" for platform in platforms]
     try:
-        commands.run([*command, "--dest", folder, requirement], show=sys.stdout.isatty())
+        processes.run([*command, "--dest", folder, requirement], show=sys.stdout.isatty())
     except BuildError as error:
         raise UnreachableError(f"pip could not download {requirement}. {error}") from None
     return next(folder.glob("*.whl"))

@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
-from .. import files
-from ..cache import Cache
-from ..project import say
-from . import archives, download, loader, locks
+from ..system import archives, files
+from ..system.cache import Cache
+from ..system.project import say
+from . import download, loader, locks
 
 
 def folder_of(kit: str, cache: Cache) -> Path:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from .. import files
+from ..system import files
 
 
 def _is_program(path: Path) -> bool:

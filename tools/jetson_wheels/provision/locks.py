@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 
-from .. import files
-from ..errors import UsageError
-from ..project import ROOT, read_text
+from ..system import files
+from ..system.errors import UsageError
+from ..system.project import ROOT, read_text
 
 FORMAT = 1
 

@@ -1,6 +1,5 @@
-"""`nox -s lock`: resolves the kits of targets.toml by name, and writes their locks."""
+"""Resolves the kits of targets.toml by name, into locks."""
 
-import argparse
 import asyncio
 import csv
 import functools
@@ -12,11 +11,12 @@ from typing import Any
 from debian.deb822 import Packages, Sources
 from packaging.utils import parse_wheel_filename
 
-from .. import files, targets
-from ..cache import Cache
-from ..errors import UsageError
-from ..project import ROOT, read_text, say
-from . import apt, download, locks
+from ..spec import targets
+from ..system import files
+from ..system.cache import Cache
+from ..system.errors import UsageError
+from ..system.project import ROOT, read_text
+from . import apt, download
 from .locks import Download, Lock
 
 Input = dict[str, Any]
@@ -140,17 +140,3 @@ def resolve(kit: str, recipe: Input, cache: Cache) -> Lock:
         for item in resolver(spec, cache)
     ]
     return Lock(kit, downloads, recipe.get("own_loader", False))
-
-
-def main(argv: list[str]) -> int:
-    known = recipes()
-    parser = argparse.ArgumentParser(prog="nox -s lock --", description="Rewrite the locks.")
-    parser.add_argument("kits", nargs="*", metavar="KIT", help="default: every kit")
-    wanted = parser.parse_args(argv).kits or list(known)
-    if unknown := [kit for kit in wanted if kit not in known]:
-        raise UsageError(f"There is no kit {unknown[0]}. The kits are: {', '.join(known)}.")
-    cache = Cache.locate()
-    for kit in wanted:
-        changed = locks.write(resolve(kit, known[kit], cache))
-        say(f"{kit}: {'rewritten' if changed else 'unchanged'}")
-    return 0

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from ..errors import UsageError
+from ..system.errors import UsageError
 from .runner import encode
 
 Feeds = dict[str, Any]

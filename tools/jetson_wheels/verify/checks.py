@@ -8,9 +8,9 @@ import numpy as np
 
 from ort_jetson.manifest import CPU, CUDA
 
-from .. import files
-from ..errors import BuildError
-from ..project import say
+from ..system import files
+from ..system.errors import BuildError
+from ..system.project import say
 from . import cases, judge, runner, suite
 from .judge import Stage
 from .python import Subject

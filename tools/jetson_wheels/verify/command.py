@@ -5,11 +5,12 @@ from pathlib import Path
 
 from ort_jetson.manifest import CPU, CUDA
 
-from .. import options, targets
-from ..audit.command import add_roots, roots_of, target_of
-from ..cache import Cache
-from ..errors import UsageError
-from ..project import ROOT, say
+from ..audit.package_rules import target_of
+from ..spec import options, targets
+from ..spec.options import add_roots, roots_of
+from ..system.cache import Cache
+from ..system.errors import UsageError
+from ..system.project import ROOT, say
 from . import checks, operators, suite
 from .judge import Stage
 from .python import Runtime, Subject, python_of

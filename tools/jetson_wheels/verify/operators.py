@@ -8,12 +8,14 @@ import re
 import tempfile
 from pathlib import Path
 
-from .. import origin, targets, wheels
-from ..cache import Cache
-from ..errors import BuildError, UsageError
-from ..options import Options
-from ..project import read_text, say
-from ..targets import Target
+from ..provision import origin
+from ..spec import targets
+from ..spec.options import Options
+from ..spec.targets import Target
+from ..system import wheels
+from ..system.cache import Cache
+from ..system.errors import BuildError, UsageError
+from ..system.project import read_text, say
 
 DOMAINS = {
     "Onnx": "ai.onnx",

@@ -11,16 +11,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import commands, host, nvidia, plan, wheels
-from ..cache import Cache
-from ..errors import UsageError
-from ..provision import kits, locks
-from ..targets import Target
+from .. import plan
+from ..provision import host, kits, locks, nvidia
+from ..spec import targets
+from ..spec.targets import Target
+from ..system import processes, wheels
+from ..system.cache import Cache
+from ..system.errors import UsageError
 from . import judge, runner
 
 
 def has_kit(role: str, target: Target, python: str) -> bool:
-    return plan.kit_for(role, target, platform.machine(), python) in locks.names()
+    return targets.kit_for(role, target, platform.machine(), python) in locks.names()
 
 
 def numpy_role(target: Target, python: str) -> str | None:
@@ -40,11 +42,11 @@ def needed_kits(target: Target, python: str, arch: str) -> list[str]:
     numpy = numpy_role(target, python)
     emulation = ["qemu", "sysroot"] if arch != target.machine else []
     roles = ["python", "packages", numpy, *emulation] if numpy else []
-    return [plan.kit_for(role, target, arch, python) for role in roles]
+    return [targets.kit_for(role, target, arch, python) for role in roles]
 
 
 def locked_kit(role: str, target: Target, python: str, cache: Cache) -> Path:
-    name = plan.kit_for(role, target, platform.machine(), python)
+    name = targets.kit_for(role, target, platform.machine(), python)
     if name not in locks.names():
         raise UsageError(f"There is no kit {name}. Add it to targets.toml and run `nox -s lock`.")
     # Resolved, because Python keys its bytecode cache on the path.
@@ -104,7 +106,7 @@ def _nvidia_folders(target: Target, cache: Cache, roots: Mapping[str, Path]) -> 
     for product in (nvidia.CUDA, nvidia.CUDNN):
         root = roots.get(product.key)
         if root is None and not plan.matches(target, here):
-            root = kits.provide(plan.kit_for(product.key, target, here.arch), cache)
+            root = kits.provide(targets.kit_for(product.key, target, here.arch), cache)
         found = nvidia.find(product, root or here.root, target)
         folders += [path.parent for path in found.libraries.values()]
     # The system's own folder is searched anyway, and must not come before Python's.
@@ -154,7 +156,7 @@ class Subject:
         renamed.symlink_to(self.wheel.resolve())
         install = ["-m", "pip", "--isolated", "install", "--no-index", "--no-compile", "--quiet"]
         python = self.runtime.interpreter(self.path, {"PIP_CONFIG_FILE": os.devnull})
-        commands.run([*python, *install, "--prefix", self.scratch, renamed])
+        processes.run([*python, *install, "--prefix", self.scratch, renamed])
         return self
 
     def __exit__(self, *details: object) -> None:

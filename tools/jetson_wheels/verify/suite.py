@@ -12,28 +12,23 @@ from pathlib import Path
 from ort_jetson.manifest import CPU, CUDA, TENSORRT, Manifest, NoManifestError
 from ort_jetson.versions import numbers
 
-from .. import files, plan
-from ..errors import BuildError
-from ..pack import PROVIDER_LIBRARIES
-from ..targets import Target
+from .. import plan
+from ..package.pack import PROVIDER_LIBRARIES
+from ..spec import targets
+from ..spec.targets import Target
+from ..system import files
+from ..system.errors import BuildError
 from . import cases, judge, runner
 from .judge import Stage
 from .python import Runtime, Subject, has_kit
 from .seeded import attention, experts, networks, search
 from .seeded.graph import Case
 
-# Node tests that PyPI's CPU wheel passes, and that unpatched ORT's CUDA kernels refuse.
-REFUSED_ON_CUDA = {
-    "test_reduce_*_empty_set*": "ORT's CUDA reductions take no axis of length 0",
-    "test_batchnorm_*_training_mode": "ORT's CUDA BatchNormalization has no training mode",
-    "test_*quantizelinear_blocked*": "ORT's CUDA quantisation by blocks is for 4-bit types only",
-}
-
 
 def basic(folder: Path, wheel: Path, *, gpu: bool) -> list[Stage]:
     claim = "models match onnx.reference"
     cases.basic(folder / "basic")
-    stages = [Stage("basic", provider, claim) for provider in (CPU, CUDA)[: 1 + gpu]]
+    stages = [Stage("basic", provider, claim) for provider in ([CPU, CUDA] if gpu else [CPU])]
     with zipfile.ZipFile(wheel) as archive:
         tensorrt = f"onnxruntime/capi/{PROVIDER_LIBRARIES[TENSORRT]}" in archive.namelist()
     if gpu and tensorrt:
@@ -52,12 +47,15 @@ def seeded_cases(target: Target, sms: list[int], flash: bool) -> Iterator[Case]:
         experts.cases: True,
         attention.unfused: True,
         attention.efficient: efficient,
-        attention.int8: min(sms) >= 75,
-        attention.flash: flash and min(sms) >= 80,
-        attention.cudnn: numbers(target.cudnn) >= (9, 3) and 80 <= min(sms) <= max(sms) <= 90,
-        attention.precompiled: set(sms) <= {75, 80, 86, 89, 90},
+        attention.int8: True,
+        attention.flash: flash,
+        attention.cudnn: numbers(target.cudnn) >= (9, 3),
+        attention.precompiled: True,
     }
-    return (case for group, present in groups.items() if present for case in group())
+    limits = targets.line(target.ort).attention_sms
+    for group, built in groups.items():
+        if built and set(sms) <= set(limits.get(group.__name__, sms)):
+            yield from group()
 
 
 def kernels(folder: Path, wheel: Path, target: Target) -> Stage:
@@ -96,7 +94,7 @@ def conformance(folder: Path, runtime: Runtime, provider: str) -> Stage:
             raise BuildError(f"PyPI's wheel passes no node test {runtime.where}:\n{detail}")
         files.write(kept, json.dumps(found))
     theirs = {name: result["status"] for name, result in json.loads(kept.read_text()).items()}
-    excused = REFUSED_ON_CUDA if provider == CUDA else {}
+    excused = targets.line(runtime.target.ort).refused_on_cuda if provider == CUDA else {}
     return Stage(tests.name, provider, "node tests", theirs, excused)
 
 

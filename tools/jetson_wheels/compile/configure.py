@@ -1,0 +1,102 @@
+"""The options that ONNX Runtime's own CMake is given."""
+
+from pathlib import Path
+
+from ..plan import Plan
+from ..provision import locks
+from . import toolchain
+from .source import DEPENDENCIES
+
+
+def _switch(on: object) -> str:
+    return "ON" if on else "OFF"
+
+
+def _toolchain(plan: Plan) -> dict[str, object]:
+    top = plan.folder / "toolchain"
+    python = toolchain.python_view(plan)
+    return {
+        "CMAKE_TOOLCHAIN_FILE": top / "toolchain.cmake",
+        "CMAKE_MAKE_PROGRAM": top / "cmake/bin/ninja",
+        "CMAKE_MODULE_PATH": top / "modules",
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
+        # ORT would write the commit of whatever repository holds the cache into a header.
+        "CMAKE_DISABLE_FIND_PACKAGE_Git": "ON",
+        "Patch_EXECUTABLE": top / "tools/usr/bin/patch",
+        "ONNX_CUSTOM_PROTOC_EXECUTABLE": top / "tools/usr/bin/protoc",
+        "PYTHON_EXECUTABLE": top / "bin/python",
+        "JETSON_PYTHON_INCLUDE": python / f"include/python{plan.python}",
+        "JETSON_NUMPY_INCLUDE": python / "include/numpy-2",
+        "JETSON_NUMPY_VERSION": locks.read(str(plan.inputs["python"])).version_of("numpy"),
+    }
+
+
+def _dependencies(plan: Plan, source: Path) -> dict[str, object]:
+    """The only options that differ between the origins."""
+    given = sorted((source / DEPENDENCIES).glob("*")) if plan.origin.kind == "debian" else []
+    return {
+        "FETCHCONTENT_TRY_FIND_PACKAGE_MODE": "NEVER",
+        "FETCHCONTENT_FULLY_DISCONNECTED": _switch(given or plan.cache.offline),
+        **{f"FETCHCONTENT_SOURCE_DIR_{path.name.upper()}": path for path in given},
+    }
+
+
+def _gpu(plan: Plan) -> dict[str, object]:
+    flash = _switch(plan.label.flash_attention)
+    options: dict[str, object] = {
+        "onnxruntime_USE_CUDA": "ON",
+        "CMAKE_CUDA_COMPILER": plan.folder / "cuda/bin/nvcc",
+        # Machine code alone: PTX would only be compiled again for the same GPU.
+        "CMAKE_CUDA_ARCHITECTURES": ";".join(f"{sm}-real" for sm in plan.sms),
+        # The static runtime at hand is the server build, which must not enter the wheel.
+        "CMAKE_CUDA_FLAGS": "-cudart=shared -w",
+        "CMAKE_CUDA_RUNTIME_LIBRARY": "Shared",
+        "onnxruntime_CUDNN_HOME": plan.folder / "cudnn",
+        "onnxruntime_USE_FLASH_ATTENTION": flash,
+        "onnxruntime_USE_LEAN_ATTENTION": flash,
+        "onnxruntime_USE_TENSORRT": _switch(plan.label.tensorrt),
+    }
+    if plan.label.tensorrt:
+        options["onnxruntime_TENSORRT_HOME"] = toolchain.tensorrt_view(plan)
+        options["onnxruntime_USE_TENSORRT_BUILTIN_PARSER"] = "ON"
+    return options
+
+
+def defaults(plan: Plan, source: Path) -> dict[str, object]:
+    """What it takes to build this wheel at all, with ORT's own choices left alone."""
+    return {
+        **_toolchain(plan),
+        **_dependencies(plan, source),
+        "onnxruntime_ENABLE_PYTHON": "ON",
+        "onnxruntime_BUILD_SHARED_LIB": "ON",
+        "onnxruntime_BUILD_UNIT_TESTS": "OFF",
+        # cpuinfo crashes when a power mode turns cores off.
+        "onnxruntime_ENABLE_CPUINFO": "OFF",
+        **(_gpu(plan) if plan.gpu else {}),
+        **plan.target.options,
+    }
+
+
+def tuning(plan: Plan) -> dict[str, object]:
+    # Nobody reads the warnings, and GCC collects garbage less often with a larger heap.
+    flags = f"-march={plan.target.cpu} -w --param=ggc-min-heapsize=524288"
+    launcher = plan.folder / "toolchain/bin/launch"
+    return {
+        "CMAKE_C_FLAGS": flags,
+        "CMAKE_CXX_FLAGS": flags,
+        "FLATBUFFERS_BUILD_FLATC": "OFF",
+        **{f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in ("C", "CXX", "CUDA")},
+        "CMAKE_CXX_LINKER_LAUNCHER": plan.folder / "toolchain/bin/gate",
+        **(plan.line.options if plan.origin.version == plan.line.version else {}),
+    }
+
+
+def as_arguments(options: dict[str, object]) -> list[str]:
+    fixed = ["-GNinja", "--compile-no-warning-as-error", "--no-warn-unused-cli", "-Wno-dev"]
+    return [*fixed, *(f"-D{name}={value}" for name, value in options.items())]
+
+
+def arguments(plan: Plan) -> list[str]:
+    ours = as_arguments({**defaults(plan, plan.folder / "src"), **tuning(plan)})
+    return ours + [f"-D{define}" for define in plan.options.cmake_define]

@@ -1,0 +1,1 @@
+"""Turns what was compiled into the files that users install."""

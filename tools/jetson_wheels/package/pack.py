@@ -1,0 +1,72 @@
+"""What goes into the wheel beside ONNX Runtime's own files."""
+
+import hashlib
+import json
+from typing import Any
+
+from ort_jetson.manifest import CUDA, TENSORRT
+
+from ..compile import toolchain
+from ..patches.series import Patch
+from ..plan import Plan
+from ..provision import locks, origin
+from ..system import files, processes
+from ..system.project import read_text
+
+RECORD_NAME = "jetson-build.json"
+PROVIDER_LIBRARIES = {
+    CUDA: "libonnxruntime_providers_cuda.so",
+    TENSORRT: "libonnxruntime_providers_tensorrt.so",
+}
+
+
+def libraries(plan: Plan) -> list[str]:
+    names = [f"libonnxruntime.so.{plan.origin.version}", "libonnxruntime_providers_shared.so"]
+    names += [PROVIDER_LIBRARIES[CUDA]] * plan.gpu
+    return names + [PROVIDER_LIBRARIES[TENSORRT]] * plan.label.tensorrt
+
+
+def project_metadata(plan: Plan) -> dict[str, Any]:
+    rows = read_text(origin.provide(plan.origin, plan.cache) / "requirements.txt").splitlines()
+    return {
+        "version": plan.version,
+        "dependencies": [text for row in rows if (text := row.split("#")[0].strip())],
+    }
+
+
+def _commit(plan: Plan) -> str | None:
+    if plan.origin.kind == "ref":
+        return origin.commit_of(plan.origin.where, plan.cache)
+    return plan.line.commit if plan.origin.pinned else None
+
+
+def _record(plan: Plan, patches: list[Patch]) -> dict[str, Any]:
+    """How the wheel was built. It names no path, so that equal builds give equal bytes."""
+    gcc = processes.run([plan.folder / "toolchain/bin/g++", "-dumpfullversion"]).stdout.strip()
+    compilers = {"gcc": gcc}
+    if plan.gpu:
+        compilers["nvcc"] = toolchain.nvcc_banner(plan).partition(", V")[2].split()[0]
+    return {
+        "ort_commit": _commit(plan),
+        "origin": plan.origin.kind,
+        "pinned": plan.origin.pinned,
+        "patches": {p.name: hashlib.sha256(p.text.encode()).hexdigest() for p in patches},
+        "compilers": compilers,
+        "cmake_defines": [define.partition("=")[0] for define in plan.options.cmake_define],
+        "inputs": {
+            kit: {item.file_name: item.sha256 for item in locks.read(kit).downloads}
+            for kit in plan.kits
+        },
+        "unlocked_inputs": sorted(r for r, v in plan.inputs.items() if not isinstance(v, str)),
+    }
+
+
+def write_extras(plan: Plan, patches: list[Patch]) -> None:
+    # Without our label: programs parse onnxruntime.__version__ as three numbers.
+    info = {"package_name": plan.label.distribution.replace("_", "-")}
+    info["__version__"] = plan.origin.version
+    if plan.gpu:
+        info["cuda_version"] = plan.target.cuda
+    text = "".join(f"{name} = {value!r}\n" for name, value in info.items())
+    files.write(plan.folder / "pack/build_and_package_info.py", text)
+    files.write(plan.folder / "pack" / RECORD_NAME, json.dumps(_record(plan, patches)))

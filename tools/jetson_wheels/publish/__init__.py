@@ -1,0 +1,1 @@
+"""Takes built files to their users: the index, uploads, the release and its containers."""

@@ -1,0 +1,1 @@
+"""A static, append-only package index, with one section for each target."""

@@ -1,0 +1,118 @@
+"""The files of a wheelhouse that belong in an index."""
+
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from email.message import Message
+from email.parser import Parser
+from pathlib import Path
+
+from ort_jetson.errors import Error
+from ort_jetson.index.listing import EMPTY_PROJECT, GPU_PROJECT
+from ort_jetson.manifest import ZIP_ERRORS, Manifest
+
+from ...package import empty_wheel
+from ...spec import targets
+from ...spec.label import Label
+from ...system import wheels
+from ...system.errors import BuildError, UsageError
+from ...system.project import ROOT, say
+
+MAX_METADATA_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Build:
+    """A GPU wheel, with the files that were made along with it."""
+
+    wheel: Path
+    label: Label
+    manifest: Manifest
+    empty: Path
+    tarball: Path | None
+
+
+def find(places: Sequence[Path], target: str | None, scratch: Path) -> list[Build]:
+    """`places` are wheels, or folders with wheels in them or one level down."""
+    wanted = targets.get(target).name if target else None
+    places = places or [ROOT / "wheelhouse"]
+    builds = []
+    for path in dict.fromkeys(_wheels(places)):
+        project, version, _ = wheels.name_of(path)
+        label = Label.of(version)
+        if label and wanted not in (None, label.target):
+            continue
+        if label and label.gpu and project == GPU_PROJECT:
+            builds.append(_build(path, str(version), label, scratch))
+        elif not (label and label.gpu and project == EMPTY_PROJECT):
+            say(f"Leaving out {path.name}: it is not one of our GPU wheels")
+    if not builds:
+        raise UsageError(
+            f"There is no GPU wheel{f' for {wanted}' if wanted else ''} in "
+            f"{', '.join(map(str, places))}. Run `nox -s build-{wanted or 'jp6'}` first."
+        )
+    return builds
+
+
+def metadata(wheel: Path) -> bytes:
+    """The wheel's METADATA file, byte for byte."""
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            for info in archive.infolist():
+                if re.fullmatch(r"[^/]+\.dist-info/METADATA", info.filename):
+                    if info.file_size > MAX_METADATA_BYTES:
+                        raise ValueError(f"METADATA is over {MAX_METADATA_BYTES >> 20} MiB")
+                    return archive.read(info)
+        raise ValueError("it has no METADATA")
+    except ZIP_ERRORS as error:
+        raise BuildError(f"{wheel} is not a whole wheel: {error}. Build it again.") from None
+
+
+def fields(data: bytes) -> Message:
+    return Parser().parsestr(data.decode("utf-8", "replace"), headersonly=True)
+
+
+def _wheels(places: Sequence[Path]) -> Iterable[Path]:
+    for place in places:
+        if place.is_dir():
+            found = sorted([*place.glob("*.whl"), *place.glob("*/*.whl")])
+            # A name with a dot in front is a file that a build is still delivering.
+            yield from (path for path in found if not path.name.startswith("."))
+        elif place.exists() or place != ROOT / "wheelhouse":
+            yield place
+
+
+def _build(wheel: Path, version: str, label: Label, scratch: Path) -> Build:
+    try:
+        manifest = Manifest.from_wheel(wheel)
+    except Error as error:
+        raise BuildError(f"{error}. `nox -s finish` makes a wheel that can be published.") from None
+    if (manifest.version, manifest.target) != (version, label.target):
+        raise BuildError(
+            f"{wheel.name} has the manifest of {manifest.version} for {manifest.target}. "
+            "Keep the name that it was built with."
+        )
+    empty = wheel.with_name(f"{EMPTY_PROJECT}-{version}-py3-none-any.whl")
+    tarball = wheel.with_name(f"{GPU_PROJECT}-{version}-linux-{manifest.machine}.tar.gz")
+    return Build(
+        wheel,
+        label,
+        manifest,
+        empty if empty.is_file() else empty_wheel.build(wheel, scratch),
+        tarball if tarball.is_file() else None,
+    )
+
+
+def clash(filename: str, theirs: str, ours: str) -> BuildError:
+    """The error for a name that is already published with other bytes."""
+    if filename.startswith(("ort_jetson-", "ort-jetson-")):
+        advice = "The helper has changed: raise __version__ in helper/src/ort_jetson/__init__.py."
+    elif filename.startswith("onnxruntime"):
+        advice = "Raise build_number in targets.toml, or pass --build-number, and build again."
+    else:
+        advice = "Find out why your package index now serves other bytes under this name."
+    return BuildError(
+        f"{filename} is already published with other bytes (sha256 {theirs} there, {ours} here), "
+        f"and devices may have pinned those. Nothing was changed. {advice}"
+    )

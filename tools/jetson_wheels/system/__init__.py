@@ -1,0 +1,1 @@
+"""Files, processes, the cache and errors: what every stage stands on."""

@@ -1,0 +1,31 @@
+"""The virtual environments of the nox sessions. This runs before anything is installed."""
+
+import fcntl
+import shutil
+import sys
+from pathlib import Path
+
+from . import processes
+from .errors import UnreachableError
+from .project import ROOT, say, setting
+
+
+def provide(name: str, requirements: list[str], offline: bool, base: Path | None = None) -> Path:
+    """nox would make one for each of twenty sessions, and ask the index on every run."""
+    folder = Path(setting("ENVIRONMENTS") or ROOT / ".nox") / name
+    python, stamp = folder / "bin/python", folder / "requirements.txt"
+    wanted = "\n".join([f"# {base or sys.version} {folder}", *requirements])
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (python.exists() and stamp.exists() and stamp.read_text() == wanted):
+            if offline:
+                raise UnreachableError(f"{folder} is not set up. Run once without --offline.")
+            say(f"Installing Python packages into {folder}")
+            shutil.rmtree(folder, ignore_errors=True)
+            # virtualenv comes with nox, and Debian leaves venv's pip to another package.
+            maker = [str(base), "-m", "venv"] if base else [sys.executable, "-m", "virtualenv"]
+            processes.run([*maker, folder])
+            processes.run([python, "-m", "pip", "install", "--no-compile", *requirements])
+            stamp.write_text(wanted)
+    return python
