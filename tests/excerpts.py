@@ -7,9 +7,10 @@ from jetson_wheels.spec import targets
 
 
 def patched(ort, kit, without=None):
+    """Leaving a fix out also leaves out the patches that cut cost, which may build on it."""
     overlay = series.Overlay(ort, kit("tools") / "usr/bin/patch")
     for patch in series.read(targets.line(targets.get("jp62").ort).patches):
-        if patch.name != without:
+        if not (without and (patch.name == without or patch.cuts_cost)):
             overlay.apply(patch)
     return lambda name: overlay.read(name).decode()
 

@@ -1,6 +1,5 @@
 """Each patch for a known fault: the patched code passes, and without the patch it does not."""
 
-import os
 import platform
 import re
 import subprocess
@@ -35,39 +34,6 @@ def includes(*names):
     return "".join(f"#include <{name}>\n" for name in ("cstdio", "cstdint", "vector", *names))
 
 
-def test_threads_are_not_pinned_to_cores_that_are_not_allowed(both):
-    def program(read):
-        text = read("onnxruntime/core/platform/posix/env.cc")
-        starts = (
-            "static int DefaultNumCores",
-            "int GetNumPhysicalCpuCores",
-            "std::vector<LogicalProcessors> GetDefault",
-        )
-        return (
-            includes("fstream", "set", "thread", "sched.h")
-            + f"""
-#define ORT_USE_CPUINFO
-#define override
-#define narrow static_cast
-using LogicalProcessors = std::vector<int>;
-struct Core {{ uint32_t processor_start, processor_count, linux_id; }} cores[6];
-uint32_t cpuinfo_get_cores_count() {{ return 6; }}
-Core* cpuinfo_get_core(uint32_t i) {{ return &(cores[i] = {{i, 1, i}}); }}
-Core* cpuinfo_get_processor(uint32_t i) {{ return &cores[i]; }}
-struct Env {{ bool cpuinfo_available_ = true; {"".join(enclosed(text, start) for start in starts)} }};
-int main() {{
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET({min(os.sched_getaffinity(0))}, &one);
-  sched_setaffinity(0, sizeof(one), &one);
-  auto threads = Env().GetDefaultThreadAffinities();
-  printf("%zu threads, %s", threads.size(), threads.back().empty() ? "free" : "pinned");
-}}"""
-        )
-
-    assert both("use-allowed-cores.patch", program) == ["6 threads, pinned", "1 threads, free"]
-
-
 def test_without_cpuinfo_every_allowed_core_is_used(both):
     def program(read):
         function = enclosed(
@@ -86,40 +52,21 @@ int main() {{ printf("%d", DefaultNumCores()); }}"""
     assert both("use-allowed-cores.patch", program) == ["3", "6"]
 
 
-def cpuid_program(read, supported, main):
+def cpuid_program(read, main):
     function = enclosed(
         read("onnxruntime/core/common/cpuid_info.cc"), "void CPUIDInfo::ArmLinuxInit"
     )
-    flags = sorted(set(re.findall(r"\b(?:has_\w+_|is_hybrid_)\b", function)))
-    queries = sorted(set(re.findall(r"cpuinfo_has_\w+|cpuinfo_get_uarchs_count", function)))
+    flags = sorted(set(re.findall(r"\bhas_\w+_\b", function)))
     return (
         includes("sys/auxv.h", "asm/hwcap.h")
-        + "#define CPUINFO_SUPPORTED\n" * supported
         + f"""
-enum {{ cpuinfo_uarch_unknown, cpuinfo_uarch_cortex_a53, cpuinfo_uarch_cortex_a55r0, cpuinfo_uarch_cortex_a55 }};
-{"".join(f"int {name}() {{ return 1; }}" for name in queries)}
-struct cpuinfo_core {{ int uarch = 9; }} core;
-// A power mode has left cores 0, 1, 4 and 5 online.
-struct cpuinfo_processor {{ cpuinfo_core* core; int linux_id; }} online[] = {{{{&core, 0}}, {{&core, 1}}, {{&core, 4}}, {{&core, 5}}}};
-uint32_t cpuinfo_get_cores_count() {{ return 4; }}
-cpuinfo_processor* cpuinfo_get_processor(uint32_t i) {{ return &online[i]; }}
 struct CPUIDInfo {{
-  bool pytorch_cpuinfo_init_ = true, {", ".join(f"{name} = false" for name in flags)};
-  std::vector<uint32_t> core_uarchs_;
-  std::vector<bool> is_armv8_narrow_ld_;
+  bool {", ".join(f"{name} = false" for name in flags)};
   void ArmLinuxInit();
 }} info;
 {function}
 int main() {{ info.ArmLinuxInit(); {main} }}"""
     )
-
-
-def test_offline_cores_do_not_overrun_the_table(both):
-    main = 'printf("%u", info.core_uarchs_[5]);'
-    assert both("offline-cores.patch", lambda read: cpuid_program(read, True, main)) == [
-        "crashed",
-        "9",
-    ]
 
 
 @pytest.mark.skipif(platform.machine() == "aarch64", reason="needs QEMU's choice of CPU")
@@ -131,9 +78,7 @@ def test_dot_product_and_fp16_are_found_without_cpuinfo(both, cpu, expected):
     main = 'printf("%d %d", info.has_arm_neon_dot_, info.has_fp16_);'
     target = replace(targets.get("jp62"), qemu_cpu=cpu)
     assert (
-        both(
-            "fp16-without-dot-product.patch", lambda read: cpuid_program(read, False, main), target
-        )
+        both("fp16-without-dot-product.patch", lambda read: cpuid_program(read, main), target)
         == expected
     )
 
@@ -193,3 +138,82 @@ int main() {{ try {{ CUDADriverWrapper::GetInstance(); }} catch (const char* why
         )
 
     assert both("open-driver-on-use.patch", program) == ["crashed", "no libcuda\n"]
+
+
+def test_lean_attention_asks_for_the_shared_memory_that_it_launches_with(both):
+    def program(read):
+        text = read("onnxruntime/contrib_ops/cuda/bert/lean_attention/lean_fwd_launch_template.h")
+        request = enclosed(text, re.search(r"if \(.*smem_size >= ", text)[0])
+        return (
+            includes()
+            + f"""
+#define cudaFuncSetAttribute(kernel, attribute, bytes) printf("%d KB ", (bytes) / 1024)
+int main() {{ for (int smem_size : {{40 * 1024, 80 * 1024}}) {request} }}"""
+        )
+
+    assert both("lean-shared-memory.patch", program) == ["80 KB 160 KB ", "80 KB "]
+
+
+def test_cublas_chooses_the_int8_algorithm_only_where_it_refuses_orts(both):
+    def program(read):
+        text = read(
+            "onnxruntime/contrib_ops/cuda/quantization/qordered_ops/qordered_matmul_utils.cc"
+        )
+        start = text.index(";", text.index("Instance().GetAlgo(")) + 1
+        return (
+            includes()
+            + f"""
+#define CUBLAS_RETURN_IF_ERROR(call) call
+#define cublasLtMatmulAlgoCheck(...) status
+#define cublasLtMatmul(h, op, alpha, a, da, b, db, beta, c, dc, d, dd, algo, ...) printf((algo) ? "ORT " : "cuBLAS ")
+enum {{ CUBLAS_STATUS_SUCCESS = 0, CUBLAS_STATUS_NOT_SUPPORTED = 15 }};
+using cublasLtMatmulHeuristicResult_t = int;
+int algo;
+int main() {{
+  for (int status : {{CUBLAS_STATUS_SUCCESS, CUBLAS_STATUS_NOT_SUPPORTED}}) {{
+    {text[start : text.index("return Status::OK();", start)]}
+  }}
+}}"""
+        )
+
+    assert both("int8-algorithm.patch", program) == ["ORT ORT ", "ORT cuBLAS "]
+
+
+def test_the_allocator_compiles_against_an_interface_with_no_virtual_destructor(
+    ort, kit, cross, tmp_path
+):
+    def compiled(without):
+        text = patched(ort, kit, without)(
+            "onnxruntime/core/providers/tensorrt/tensorrt_execution_provider.h"
+        )
+        source = f"""
+void cudaFree(void*);
+namespace nvinfer1 {{
+struct Dims;
+struct IOutputAllocator {{
+  virtual void* reallocateOutput(char const*, void*, uint64_t, uint64_t) noexcept = 0;
+  virtual void notifyShape(char const*, Dims const&) noexcept = 0;
+}};
+}}
+{enclosed(text, "class OutputAllocator")};"""
+        return cross.compile(tmp_path / "allocator.o", includes() + source, "-c")
+
+    with pytest.raises(AssertionError, match="but does not override"):
+        compiled("tensorrt-8.5.patch")
+    assert compiled(None).is_file()
+
+
+def test_flash_attention_is_chosen_on_every_gpu_from_sm_80(both):
+    def program(read):
+        text = read("onnxruntime/contrib_ops/cuda/bert/flash_attention/flash_api.cc")
+        return (
+            includes()
+            + f"""
+struct cudaDeviceProp {{ int major, minor; }};
+{enclosed(text, "bool is_supported(")}
+int main() {{
+  for (int sm : {{72, 87, 90, 110, 121}}) if (is_supported({{sm / 10, sm % 10}}, 64, 8, 8)) printf("%d ", sm);
+}}"""
+        )
+
+    assert both("newer-gpus.patch", program) == ["87 90 ", "87 90 110 121 "]

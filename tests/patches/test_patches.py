@@ -2,25 +2,60 @@ import re
 
 import pytest
 
+from conftest import SHARED
 from excerpts import patched
 from jetson_wheels import plan
 from jetson_wheels.compile import configure, source
 from jetson_wheels.patches import series
-from jetson_wheels.provision import host
+from jetson_wheels.provision import host, origin
 from jetson_wheels.spec import targets
 from jetson_wheels.spec.options import Options
 from jetson_wheels.system.project import ROOT
 from ort_jetson.manifest import Manifest
 from support import PATCH, checkout_of_fixture, commit_all, edit, git, tool
 
-
-def test_the_series_applies_to_the_real_source_with_no_fuzz(ort):
-    output = tool("patches", "check", "--origin=debian")
-    assert output.count("applies ") == len(list((ROOT / "patches/1.21").glob("*.patch")))
+every_line = pytest.mark.parametrize("line", targets.all_lines(), ids=lambda line: line.name)
 
 
-def test_the_series_touches_nothing_that_only_one_origin_has():
-    paths = [path for patch in series.read(targets.line("1.21").patches) for path in patch.paths]
+@pytest.fixture
+def unpatched(line):
+    """The line's real source, from Debian if it has it, and else from the submodule's remote."""
+    chosen = Options(origin="debian" if line.debian_kit else "upstream")
+    return origin.provide(origin.choose(chosen, line, SHARED, may_fetch=True), SHARED)
+
+
+@every_line
+def test_the_series_applies_to_the_real_source_with_no_fuzz(line):
+    output = tool(
+        "patches",
+        "check",
+        f"--line={line.name}",
+        f"--origin={'debian' if line.debian_kit else 'upstream'}",
+    )
+    assert output.count("applies ") == len(list(line.patches.glob("*.patch")))
+
+
+@every_line
+def test_the_fixes_come_first_and_need_no_patch_that_cuts_cost(line, unpatched, kit):
+    found = series.read(line.patches)
+    fixes = [patch for patch in found if not patch.cuts_cost]
+    assert found[: len(fixes)] == fixes
+    overlay = series.Overlay(unpatched, kit("tools") / "usr/bin/patch")
+    for patch in fixes:
+        overlay.apply(patch)
+    assert overlay.files.keys() == {path for patch in fixes for path in patch.paths}
+
+
+@every_line
+def test_a_header_says_whether_upstream_should_have_the_patch(line):
+    for patch in series.read(line.patches):
+        wanted = "Upstream should have" in " ".join(patch.header.split())
+        assert wanted == (patch.field("Forwarded") != "not-needed"), patch.name
+
+
+@every_line
+def test_the_series_touches_nothing_that_only_one_origin_has(line):
+    paths = [path for patch in series.read(line.patches) for path in patch.paths]
     assert paths and not [path for path in paths if path.startswith(source.DEPENDENCIES)]
 
 
@@ -97,6 +132,15 @@ def test_check_allows_no_fuzz_and_wants_a_header(checkout):
     assert "has no Origin: line" in patches(checkout, "check", ok=False)
     path.with_name("series").write_text("")
     assert "series is empty" in patches(checkout, "check", ok=False)
+
+
+def test_check_refuses_a_fix_after_a_patch_that_cuts_cost(checkout):
+    folder = checkout / "patches/1.21"
+    (folder / "cheap.patch").write_text(PATCH.replace("---\n", "Purpose: cost\n---\n", 1))
+    (folder / "series").write_text("cheap.patch\nmark.patch\n")
+    assert "mark.patch is a fix, and comes after cheap.patch" in patches(
+        checkout, "check", ok=False
+    )
 
 
 def test_edit_and_export_turn_commits_into_patches(checkout):

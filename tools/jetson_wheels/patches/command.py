@@ -1,5 +1,6 @@
 """`nox -s patches`."""
 
+import itertools
 import platform
 from pathlib import Path
 
@@ -22,9 +23,16 @@ def _source(line: Line, kind: str | None, cache: Cache) -> Path:
 def _check(line: Line, source: Path, cache: Cache) -> None:
     tools = targets.kit_for("tools", targets.all_targets()[0], platform.machine())
     overlay = series.Overlay(source, kits.provide(tools, cache) / "usr/bin/patch")
-    for patch in series.read(line.patches):
+    patches = series.read(line.patches)
+    for first, second in itertools.pairwise(patches):
+        if first.cuts_cost and not second.cuts_cost:
+            raise UsageError(
+                f"{second.name} is a fix, and comes after {first.name}, which cuts cost. Move it "
+                "up in the series, or give its header the line `Purpose: cost`."
+            )
+    for patch in patches:
         for field in ("Description", "Origin", "Forwarded"):
-            if f"\n{field}: " not in f"\n{patch.header}":
+            if not patch.field(field):
                 raise UsageError(f"{patch.name} has no {field}: line. Add it to its DEP-3 header.")
         overlay.apply(patch)
         say(f"applies  {patch.name}")

@@ -28,6 +28,16 @@ class Patch:
     def header(self) -> str:
         return re.split(r"^(?:---$|diff --git |--- [a/])", self.text, maxsplit=1, flags=re.M)[0]
 
+    def field(self, name: str) -> str | None:
+        """The first line of a field of the DEP-3 header."""
+        match = re.search(rf"^{name}: *(.*?) *$", self.header, re.M | re.I)
+        return match[1] if match else None
+
+    @property
+    def cuts_cost(self) -> bool:
+        """Every other patch is a fix."""
+        return (self.field("Purpose") or "").lower() == "cost"
+
 
 def read(folder: Path) -> list[Patch]:
     rows = (row.split("#")[0].strip() for row in read_text(folder / "series").splitlines())

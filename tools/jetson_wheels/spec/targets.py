@@ -125,3 +125,7 @@ def kit_for(role: str, target: Target, arch: str, python: str = "") -> str:
 
 def python_tag(python: str) -> str:
     return f"cp{python.replace('.', '')}"
+
+
+def all_lines() -> list[Line]:
+    return [line(name) for name in tables()["ort"]]
