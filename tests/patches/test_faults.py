@@ -217,3 +217,12 @@ int main() {{
         )
 
     assert both("newer-gpus.patch", program) == ["87 90 ", "87 90 110 121 "]
+
+
+def test_every_download_is_checked_against_its_hash(ort, kit):
+    def unhashed(without):
+        read = patched(ort, kit, without)
+        text = "".join(read(str(p.relative_to(ort))) for p in (ort / "cmake").rglob("*.cmake"))
+        return re.findall(r"URL \$\{DEP_URL_(\w+)\}(?!\s+URL_HASH SHA1=\$\{DEP_SHA1_\1\})", text)
+
+    assert (unhashed("mp11-hash.patch"), unhashed(None)) == (["mp11"], [])
