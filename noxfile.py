@@ -28,7 +28,7 @@ def exported_check(words: list[str]) -> list[str]:
     parsed, others = parser.parse_known_args(words)
     if others or not parsed.file:
         return []
-    return [str(Path(parsed.file).resolve()), *["--gpu"] * parsed.gpu]
+    return [str(Path(parsed.file).resolve()), *(["--gpu"] if parsed.gpu else [])]
 
 
 def tool(session: nox.Session, group: str, *arguments: str) -> None:
@@ -75,5 +75,5 @@ add("index", "finish", "Add the wheelhouse to a static index.")
 add("publish", "publish", "Upload the wheelhouse to a private index.")
 add("image", "finish", "Make the container image for cibuildwheel.")
 add("release", "finish", "The steps of the release workflow.")
-add("lint", "lint", "Run ruff, mypy, actionlint and zizmor.")
+add("lint", "lint", "Run ruff, mypy, import-linter, actionlint and zizmor.")
 add("tests", "test", "Run the tests.")

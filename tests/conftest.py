@@ -39,7 +39,7 @@ def kit():
 def new_cache(kit, tmp_path_factory):
     """An empty cache, but for links to the kits that a build needs."""
     roles = ["compiler", "sysroot", "tools", "cmake", "python", "nvcc", "cuda", "cudnn"]
-    roles += ["packages", "numpy", *["qemu"] * (platform.machine() != "aarch64")]
+    roles += ["packages", "numpy", *([] if platform.machine() == "aarch64" else ["qemu"])]
 
     def make(*more):
         root = tmp_path_factory.mktemp("cache")

@@ -167,7 +167,7 @@ def test_pip_wheel_and_finish_give_the_same_wheel(form, built, fresh, tmp_path):
         tmp_path / "raw",
         what,
     ]
-    isolation = ["--no-build-isolation"] * (form == "git")
+    isolation = ["--no-build-isolation"] if form == "git" else []
     run(*command, *isolation, *(f"-Cjetson.{setting}" for setting in settings), env=fresh.env)
     tool("finish", next((tmp_path / "raw").iterdir()), "--out", fresh.out, env=fresh.env)
     assert fresh.wheel.read_bytes() == built.wheel.read_bytes()

@@ -8,7 +8,7 @@ import pytest
 import machine_roots
 from jetson_wheels import plan
 from jetson_wheels.build_command import install_line
-from jetson_wheels.compile import configure, preflight
+from jetson_wheels.compile import configure, inputs, preflight
 from jetson_wheels.provision import host, locks, nvidia, relock
 from jetson_wheels.provision.host import GB
 from jetson_wheels.spec import targets
@@ -86,7 +86,7 @@ def test_a_dry_run_names_the_wheel_and_writes_nothing(target, tmp_path):
 
 
 def test_jetpack_5_has_no_flash_attention_to_lack_and_says_that_it_is_not_run():
-    made = plan.make(Options(target="jp5", origin="debian"), host.inspect(), may_fetch=False)
+    made = inputs.settle(Options(target="jp5", origin="debian"), host.inspect(), dry_run=True)
     assert made.wheel_name.endswith("noflash.1-cp38-cp38-linux_aarch64.manylinux_2_31_aarch64.whl")
     assert made.label.lacks(made.target) == ["TensorRT"]
     assert "-Donnxruntime_DISABLE_FLOAT8_TYPES=ON" in configure.arguments(made)
@@ -132,7 +132,7 @@ def test_a_grace_machine_picks_sbsa(tmp_path):
 def test_a_jetson_builds_against_its_own_jetpack(tmp_path, cross):
     machine = board(ORIN, tmp_path)
     install_jetpack(machine.root, cross)
-    made = plan.make(Options(), machine, may_fetch=False)
+    made = plan.make(Options(), machine)
     preflight.check(made)
     assert made.version == "1.21.0+jp62.1"
     assert made.inputs["nvcc"] == machine.root / "usr/local/cuda-12.6"
@@ -148,7 +148,7 @@ def test_every_problem_is_listed_at_once(tmp_path, monkeypatch):
     machine = board(
         ORIN, tmp_path, {"proc/meminfo": "MemAvailable: 1000000 kB\n", "proc/swaps": swaps}
     )
-    text = problems(plan.make(Options(tensorrt="required"), machine, may_fetch=False), tmp_path)
+    text = problems(plan.make(Options(tensorrt="required"), machine), tmp_path)
     for expected in (
         "sudo apt install cuda-cccl-12-6 cuda-cudart-12-6 cuda-cudart-dev-12-6",
         "sudo apt install libcudnn9-dev-cuda-12",
@@ -166,13 +166,13 @@ def test_every_problem_is_listed_at_once(tmp_path, monkeypatch):
 def test_a_wrong_cuda_and_a_compiler_too_new_for_it_are_refused(tmp_path, cross):
     machine = board(ORIN, tmp_path)
     install_jetpack(machine.root, cross, cuda="11040", newest_gcc=11)
-    text = problems(plan.make(Options(), machine, may_fetch=False))
+    text = problems(plan.make(Options(), machine))
     assert "is version 11.4, and jp62 has 12.6" in text
     assert "accepts GCC up to 11" in text
 
 
 def test_a_target_for_another_jetpack_is_refused_on_a_jetson(tmp_path):
-    made = plan.make(Options(target="jp62"), board("thor-r38.2", tmp_path), may_fetch=False)
+    made = plan.make(Options(target="jp62"), board("thor-r38.2", tmp_path))
     assert "This is JetPack 7.0 (L4T 38.2.0) with SM 110" in problems(made)
 
 
@@ -200,7 +200,7 @@ def test_cgroup_limits_bound_memory_and_cores(files, tmp_path):
 def test_only_the_toolchain_and_origin_choose_the_build_folder():
     def folder(**chosen):
         chosen = {"target": "jp62", "origin": "debian", **chosen}
-        return plan.make(Options(**chosen), host.inspect(), may_fetch=False).folder
+        return plan.make(Options(**chosen), host.inspect()).folder
 
     assert folder() == folder(python="3.12", no_flash_attention=True, tensorrt="off")
     assert (
@@ -219,4 +219,13 @@ def test_only_the_toolchain_and_origin_choose_the_build_folder():
 )
 def test_an_impossible_plan_says_why(chosen, cause):
     with pytest.raises(UsageError, match=cause):
-        plan.make(chosen, host.inspect(), may_fetch=False)
+        plan.make(chosen, host.inspect())
+
+
+def test_making_a_plan_asks_no_server(mirror, monkeypatch, tmp_path):
+    monkeypatch.setenv("JETSON_WHEELS_JETPACK_MIRROR", mirror.url)
+    chosen = Options(target="jp62", ort_ref="v1.22.0")
+    assert plan.make(chosen, host.inspect()).version == "1.22.0+jp62.1"
+    # The mirror is empty, so whoever asks it learns that there is no TensorRT.
+    assert inputs.settle(chosen, host.inspect(), dry_run=True).version == "1.22.0+jp62.cuda.1"
+    assert not (tmp_path / "cache").exists()

@@ -8,13 +8,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jetson_wheels.audit import audit, elf
+from jetson_wheels import audit as auditing
+from jetson_wheels.audit import elf
+from jetson_wheels.audit.libraries import Places
+from jetson_wheels.provision import host
 from jetson_wheels.spec import targets
 from jetson_wheels.system import wheels
+from jetson_wheels.system.cache import Cache
 from support import edit, run, tool
 
 JP62 = targets.get("jp62")
 CUDA = "onnxruntime/capi/libonnxruntime_providers_cuda.so"
+
+
+def audit(package, target):
+    return auditing.audit(package, target, Places(host.inspect(), Cache.locate(), {}))
 
 
 class Tampered:

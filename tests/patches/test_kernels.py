@@ -281,9 +281,8 @@ def test_every_reader_of_a_narrowed_macro_is_given_it(macro, ort, ours):
         if path.suffix in (".h", ".cuh", ".cc", ".cu") and path.stat().st_size < 300_000:
             data = path.read_bytes()
             if not elsewhere.search(name) and (macro.encode() in data or header.encode() in data):
-                readers += [name] * bool(
-                    re.search(rf"#\s*(el)?if.*{macro}|#include.*{header}", ours(name))
-                )
+                reads = re.search(rf"#\s*(el)?if.*{macro}|#include.*{header}", ours(name))
+                readers += [name] if reads else []
     assert readers
     assert [
         n for n in readers if not (n.endswith(header) or re.search(rf"{paths}\.(cc|cu)$", n))

@@ -1,4 +1,5 @@
 import re
+import zipfile
 
 import pytest
 
@@ -10,6 +11,7 @@ from jetson_wheels.patches import series
 from jetson_wheels.provision import host, origin
 from jetson_wheels.spec import targets
 from jetson_wheels.spec.options import Options
+from jetson_wheels.system.cache import Cache
 from jetson_wheels.system.project import ROOT
 from ort_jetson.manifest import Manifest
 from support import PATCH, checkout_of_fixture, commit_all, edit, git, tool
@@ -21,7 +23,7 @@ every_line = pytest.mark.parametrize("line", targets.all_lines(), ids=lambda lin
 def unpatched(line):
     """The line's real source, from Debian if it has it, and else from the submodule's remote."""
     chosen = Options(origin="debian" if line.debian_kit else "upstream")
-    return origin.provide(origin.choose(chosen, line, SHARED, may_fetch=True), SHARED)
+    return origin.provide(origin.choose(chosen, line, SHARED), SHARED)
 
 
 @every_line
@@ -63,7 +65,7 @@ def test_the_series_touches_nothing_that_only_one_origin_has(line):
 def real_plan(ort, kit):
     def make(origin):
         options = Options(target="jp62", origin=origin, tensorrt="off")
-        return plan.make(options, host.inspect(), may_fetch=False)
+        return plan.make(options, host.inspect())
 
     return make
 
@@ -192,3 +194,28 @@ def test_another_ref_carries_its_real_version_and_the_patches_that_applied(check
     assert manifest.version == "1.23.2+jp62.cpu.1"
     assert (manifest.build["pinned"], manifest.build["ort_commit"]) == (False, commit)
     assert list(manifest.build["patches"]) == ["mark.patch"]
+
+
+def test_a_second_line_builds_from_its_own_table_and_folder(checkout, tmp_path):
+    edit(tmp_path / "remote/VERSION_NUMBER", "1.21.0", "1.22.1")
+    commit = commit_all(tmp_path / "remote", "v1.22.1")
+    patches(checkout, "rebase", "v1.22.1")
+    edit(checkout / "patches/1.22/mark.patch", "was_patched", "second_line")
+    with (checkout / "targets.toml").open("a") as table:
+        table.write('options = { ONLY_IN_THIS_LINE = "ON" }\n')
+    assert "ONNX Runtime 1.21.0" in patches(checkout, "check", "--line=1.21")
+    assert "ONNX Runtime 1.22.1" in patches(checkout, "check", "--line=1.22")
+
+    build = ["build", "--target=jp6", "--cpu-only", "--no-verify"]
+    assert "onnxruntime-1.21.0+jp62" in tool(*build, "--dry-run", root=checkout)
+    assert "Choose from 1.21, 1.22" in tool(*build, "--line=1.9", root=checkout, ok=False)
+    tool(*build, "--line=1.22", root=checkout)
+    (wheel,) = (checkout / "wheelhouse/jp62").glob("onnxruntime-1.22.1+jp62.cpu.1-*.whl")
+    record = Manifest.from_wheel(wheel).build
+    assert (record["pinned"], record["ort_commit"]) == (True, commit)
+    shared = zipfile.ZipFile(wheel).read("onnxruntime/capi/libonnxruntime_providers_shared.so")
+    assert b"second_line" in shared
+    (given,) = Cache.locate().builds.glob("jp62-1.22-upstream-*/plan.json")
+    assert "-DONLY_IN_THIS_LINE=ON" in given.read_text()
+    assert "-Donnxruntime_ENABLE_PYTHON=ON" in given.read_text()
+    assert "COMPILE_IN_BATCHES" not in given.read_text()

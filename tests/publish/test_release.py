@@ -10,9 +10,8 @@ from jetson_wheels.provision import locks
 from jetson_wheels.publish import container
 from jetson_wheels.spec import options, targets
 from jetson_wheels.spec.options import Options
-from jetson_wheels.spec.targets import tomllib
 from jetson_wheels.system import files
-from jetson_wheels.system.project import ROOT
+from jetson_wheels.system.project import ROOT, read_toml
 from support import run, tool
 
 UBUNTU_GLIBC = {"20.04": "2.31", "22.04": "2.35", "24.04": "2.39"}
@@ -80,7 +79,7 @@ def test_the_images_glibc_is_the_jetpacks(target):
 
 
 def test_plain_cibuildwheel_builds_what_nox_would():
-    table = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["cibuildwheel"]
+    table = read_toml(ROOT / "pyproject.toml")["tool"]["cibuildwheel"]
     target = targets.get(table["config-settings"]["jetson.target"])
     variables = container.cibuildwheel_environment(Options(), target, "docker")
     assert table["build"] == variables["CIBW_BUILD"]

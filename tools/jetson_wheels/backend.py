@@ -1,24 +1,25 @@
 """The PEP 517 backend: settles a plan, provides what it needs, and calls scikit-build-core."""
 
+import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
 from dataclasses import replace
 from email.parser import HeaderParser
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
-from scikit_build_core import build as scikit_build
 
 from . import metadata
 from . import plan as planning
-from .compile import ninja, preflight, workspace
+from .compile import inputs, ninja, preflight, workspace
 from .package import pack
 from .plan import Plan
 from .provision import host
 from .spec import options, targets
 from .spec.label import Label
+from .system import processes
 from .system.errors import BuildError, UsageError, reported
 from .system.project import ROOT, read_text, say
 
@@ -35,7 +36,7 @@ def _plan(config_settings: Settings | None, metadata_directory: str | None = Non
         headers = HeaderParser().parsestr(read_text(Path(metadata_directory, "METADATA")))
         label = Label.of(Version(headers["Version"]))
         chosen = replace(chosen, tensorrt="required" if label and label.tensorrt else "off")
-    plan = planning.make(chosen, host.inspect())
+    plan = inputs.settle(chosen, host.inspect())
     say(planning.describe(plan))
     preflight.check(plan)
     return plan
@@ -45,10 +46,24 @@ def _passed_on(config_settings: Settings | None) -> Settings:
     return {k: v for k, v in (config_settings or {}).items() if not k.startswith("jetson.")}
 
 
-def _settings(plan: Plan) -> Settings:
+def _hook(name: str, project: dict[str, Any], arguments: list[object], tools: Path | None) -> str:
+    """scikit-build-core reads its process's folder and environment, so it gets its own process."""
+    env = {key: value for key, value in os.environ.items() if not key.startswith("CMAKE_")}
+    env[metadata.VARIABLE] = json.dumps(project)
+    if tools:
+        env["PATH"] = f"{tools}{os.pathsep}{env.get('PATH', os.defpath)}"
+        env.update(CMAKE_EXECUTABLE=str(tools / "cmake"), CMAKE_GENERATOR="Ninja")
+    with tempfile.NamedTemporaryFile("r") as result:
+        command = [sys.executable, "tools/run.py", "hook", name, json.dumps(arguments), result.name]
+        if processes.run(command, cwd=ROOT, env=env, check=False, show=True).returncode:
+            raise BuildError(ninja.STOPPED)
+        return result.read()
+
+
+def _wheel_hook(name: str, plan: Plan, out: Path, settings: Settings, *more: str | None) -> str:
     machine = plan.target.machine
     suffix = f".cpython-{plan.python_tag[2:]}-{machine}-linux-gnu.so"
-    return {
+    ours = {
         # Left alone, the tags would be those of the Python that runs the build.
         "wheel.tags": [f"{plan.python_tag}-{plan.python_tag}-linux_{machine}"],
         "cmake.define.JETSON_FOLDER": str(plan.folder),
@@ -56,23 +71,8 @@ def _settings(plan: Plan) -> Settings:
         "cmake.define.JETSON_EXTENSION_SUFFIX": suffix,
         "cmake.define.JETSON_LIBRARIES": ";".join(pack.libraries(plan)),
     }
-
-
-@contextmanager
-def _with_our_cmake(plan: Plan) -> Iterator[None]:
-    before, cwd = dict(os.environ), Path.cwd()
-    tools = plan.provide("cmake") / "bin"
-    for name in [name for name in before if name.startswith("CMAKE_")]:
-        del os.environ[name]
-    os.environ["PATH"] = f"{tools}{os.pathsep}{before.get('PATH', os.defpath)}"
-    os.environ.update(CMAKE_EXECUTABLE=str(tools / "cmake"), CMAKE_GENERATOR="Ninja")
-    os.chdir(ROOT)
-    try:
-        yield
-    finally:
-        os.chdir(cwd)
-        os.environ.clear()
-        os.environ.update(before)
+    arguments: list[object] = [str(out.resolve()), {**ours, **settings}, *more]
+    return _hook(name, pack.project_metadata(plan), arguments, plan.provide("cmake") / "bin")
 
 
 def build(plan: Plan, out: Path, settings: Settings, metadata_directory: str | None = None) -> Path:
@@ -80,16 +80,13 @@ def build(plan: Plan, out: Path, settings: Settings, metadata_directory: str | N
     with plan.cache.holding(plan.folder):
         pack.write_extras(plan, workspace.prepare(plan))
         preflight.check_compiler(plan)
-        metadata.settled = pack.project_metadata(plan)
         for name in ("failure.txt", "build.log"):
             (plan.folder / name).unlink(missing_ok=True)
         try:
-            with _with_our_cmake(plan):
-                settings = {**_settings(plan), **settings}
-                return out / scikit_build.build_wheel(str(out), settings, metadata_directory)
-        except SystemExit:
+            return out / _wheel_hook("build_wheel", plan, out, settings, metadata_directory)
+        except BuildError as error:
             failure = plan.folder / "failure.txt"
-            raise BuildError(failure.read_text() if failure.exists() else ninja.STOPPED) from None
+            raise BuildError(failure.read_text() if failure.exists() else error) from None
 
 
 def build_wheel(
@@ -109,19 +106,18 @@ def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: Settings | None = None
 ) -> str:
     with reported():
-        plan = _plan(config_settings)
-        metadata.settled = pack.project_metadata(plan)
-        settings = {**_settings(plan), **_passed_on(config_settings)}
-        with _with_our_cmake(plan):
-            return scikit_build.prepare_metadata_for_build_wheel(metadata_directory, settings)
+        plan, out = _plan(config_settings), Path(metadata_directory)
+        return _wheel_hook(
+            "prepare_metadata_for_build_wheel", plan, out, _passed_on(config_settings)
+        )
 
 
 def build_sdist(sdist_directory: str, config_settings: Settings | None = None) -> str:
     """The recipe alone. It has no label, because one sdist serves every target."""
     with reported():
-        version = max(Version(targets.line(name).version) for name in targets.tables()["ort"])
-        metadata.settled = {"version": str(version), "dependencies": []}
-        return scikit_build.build_sdist(sdist_directory, _passed_on(config_settings))
+        version = max((line.version for line in targets.all_lines()), key=Version)
+        arguments: list[object] = [os.path.abspath(sdist_directory), _passed_on(config_settings)]
+        return _hook("build_sdist", {"version": version, "dependencies": []}, arguments, None)
 
 
 def build_editable(*arguments: object, **keywords: object) -> str:

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from . import backend
 from . import plan as planning
-from .compile import preflight
+from .audit.libraries import Places
+from .compile import inputs, preflight
 from .package import finish
 from .plan import Plan
 from .provision import host, kits
 from .publish import container
 from .spec import options
 from .spec.options import Options
+from .spec.outputs import WHEELHOUSE
 from .system.project import ROOT, say
 from .verify import checks
 from .verify.python import Subject, cannot_run, needed_kits
@@ -28,7 +30,7 @@ def _build(plan: Plan, out: Path, *, verify: bool) -> Path:
     with plan.cache.scratch() as scratch:
         raw = backend.build(plan, scratch, {})
         say((plan.folder / "report.txt").read_text())
-        return finish.finish(raw, out, plan.cache, roots, run)
+        return finish.finish(raw, out, Places(plan.host, plan.cache, roots), run)
 
 
 def install_line(plan: Plan, wheel: Path) -> str:
@@ -51,8 +53,8 @@ def main(argv: list[str]) -> int:
     parsed = parser.parse_args(argv)
     if parsed.container:
         return container.build(Options.of(parsed), parsed.out, dry_run=parsed.dry_run)
-    plan = planning.make(Options.of(parsed), host.inspect(), may_fetch=not parsed.dry_run)
-    out = (parsed.out or finish.wheelhouse(plan.target)).resolve()
+    plan = inputs.settle(Options.of(parsed), host.inspect(), dry_run=parsed.dry_run)
+    out = (parsed.out or WHEELHOUSE / plan.target.name).resolve()
     say(planning.describe(plan))
     later = [] if parsed.no_verify else needed_kits(plan.target, plan.python, plan.host.arch)
     if not (later or parsed.no_verify):

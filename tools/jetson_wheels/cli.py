@@ -21,6 +21,7 @@ COMMANDS = {
     "lint": "dev.lint_command",
     "tests": "dev.tests_command",
     "build": "build_command",
+    "hook": "hook_command",
 }
 
 

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .provision import download, kits, locks, nvidia, origin
+from ort_jetson.board.elf import machine_of
+from ort_jetson.versions import within
+
+from .provision import kits, locks, nvidia, origin
 from .provision.host import Host
 from .provision.origin import Origin
-from .spec import targets
+from .spec import outputs, targets
 from .spec.label import Label
 from .spec.options import Options
 from .spec.targets import Line, Target, kit_for, python_tag
@@ -68,8 +71,9 @@ class Plan:
 
     @property
     def wheel_name(self) -> str:
-        tags = f"{self.python_tag}-{self.python_tag}-{'.'.join(self.target.platform_tags)}"
-        return f"{self.label.distribution}-{self.version}-{tags}.whl"
+        return outputs.wheel_name(
+            self.label.distribution, self.version, self.python_tag, self.target
+        )
 
     @property
     def jobs(self) -> int:
@@ -99,25 +103,21 @@ class Plan:
         return kits.provide(value, self.cache) if isinstance(value, str) else value
 
 
-def _on_l4t(prefixes: list[str], host: Host) -> bool:
-    return any(f"{host.machine.l4t}.".startswith(f"{prefix}.") for prefix in prefixes)
-
-
 def matches(target: Target, host: Host) -> bool:
     machine = host.machine
     if host.arch != target.machine or machine.sm not in (None, *target.sms):
         return False
     if machine.l4t:
-        return _on_l4t(target.l4t, host)
+        return within(machine.l4t, target.l4t)
     if not target.l4t:
         return machine.sm is not None
     # A container has no release file, but its CUDA tells which JetPack it was made for.
-    return f"{machine.cuda}.".startswith(f"{target.cuda}.")
+    return within(machine.cuda, [target.cuda])
 
 
 def target_of(host: Host) -> Target:
     for table in targets.tables()["unsupported"].values():
-        if _on_l4t(table["l4t"], host) or host.machine.sm in table["sms"]:
+        if within(host.machine.l4t, table["l4t"]) or host.machine.sm in table["sms"]:
             raise UsageError(table["why"])
     found = [target for target in targets.all_targets() if matches(target, host)]
     if len(found) == 1:
@@ -150,7 +150,7 @@ def _gpu_inputs(plan: Plan) -> tuple[dict[str, Input], list[str]]:
     if isinstance(inputs["cuda"], Path):
         toolkit = nvidia.find_nvcc(inputs["cuda"], target)
         # A copy of a device's root has an nvcc that this machine cannot run.
-        if toolkit and nvidia.machine_of(toolkit / "bin/nvcc") == host.arch:
+        if toolkit and machine_of(toolkit / "bin/nvcc") == host.arch:
             inputs["nvcc"] = toolkit
         elif inputs["cuda"] == installed:
             package = f"cuda-nvcc-{target.cuda.replace('.', '-')}"
@@ -158,7 +158,7 @@ def _gpu_inputs(plan: Plan) -> tuple[dict[str, Input], list[str]]:
     return inputs, problems
 
 
-def _tensorrt(plan: Plan, *, may_fetch: bool) -> Input:
+def _tensorrt(plan: Plan) -> Input:
     """Raises UnreachableError when none can be had. A wrong one is another error."""
     target, root = plan.target, plan.options.tensorrt_root
     if root is None and plan.native and target.l4t:
@@ -171,12 +171,8 @@ def _tensorrt(plan: Plan, *, may_fetch: bool) -> Input:
     if "tensorrt" not in target.kits:
         raise UnreachableError(f"{target.name} has no locked TensorRT. Give --tensorrt-root.")
     kit = target.kits["tensorrt"]
-    if not kits.present(kit, plan.cache):
-        if plan.cache.offline:
-            raise UnreachableError(f"{kit} is not in the cache. Run once without --offline.")
-        download.probe(locks.read(kit).downloads[0])
-        if may_fetch:
-            kits.provide(kit, plan.cache)
+    if plan.cache.offline and not kits.present(kit, plan.cache):
+        raise UnreachableError(f"{kit} is not in the cache. Run once without --offline.")
     return kit
 
 
@@ -195,11 +191,12 @@ def _refuse_conflicts(options: Options) -> None:
         raise UsageError("--tensorrt off would ignore --tensorrt-root. Drop one.")
 
 
-def make(options: Options, host: Host, *, may_fetch: bool = True) -> Plan:
-    """Without `may_fetch`, nothing is downloaded and the cache is not written."""
+def make(options: Options, host: Host) -> Plan:
+    """This only decides. `compile.inputs.settle` adds what takes the network to find out."""
     _refuse_conflicts(options)
     target = targets.get(options.target) if options.target else target_of(host)
-    line = targets.line(target.ort)
+    line = targets.line(options.line or target.ort)
+    target = replace(target, ort=line.name)
     cache = Cache.locate(offline=options.offline)
     python = options.python or target.python
     if python not in pythons_of(target):
@@ -208,7 +205,7 @@ def make(options: Options, host: Host, *, may_fetch: bool = True) -> Plan:
         )
     roles = ("compiler", "sysroot", "tools", "cmake", "python")
     inputs: dict[str, Input] = {role: kit_for(role, target, host.arch, python) for role in roles}
-    source = origin.choose(options, line, cache, may_fetch=may_fetch)
+    source = origin.choose(options, line, cache)
     plan = Plan(target, line, options, host, cache, source, python, inputs)
     if plan.gpu:
         gpu_inputs, problems = _gpu_inputs(plan)
@@ -221,12 +218,18 @@ def make(options: Options, host: Host, *, may_fetch: bool = True) -> Plan:
     if not plan.gpu or options.tensorrt == "off":
         return plan
     try:
-        tensorrt = _tensorrt(plan, may_fetch=may_fetch and not plan.problems)
+        return replace(plan, inputs={**plan.inputs, "tensorrt": _tensorrt(plan)})
     except UnreachableError as error:
-        if options.tensorrt == "required":
-            return replace(plan, problems=[*plan.problems, f"TensorRT is required. {error}"])
-        return replace(plan, without_tensorrt=str(error))
-    return replace(plan, inputs={**plan.inputs, "tensorrt": tensorrt})
+        return lacking_tensorrt(plan, str(error))
+
+
+def lacking_tensorrt(plan: Plan, why: str) -> Plan:
+    inputs = {role: value for role, value in plan.inputs.items() if role != "tensorrt"}
+    if plan.options.tensorrt == "required":
+        return replace(
+            plan, inputs=inputs, problems=[*plan.problems, f"TensorRT is required. {why}"]
+        )
+    return replace(plan, inputs=inputs, without_tensorrt=why)
 
 
 def describe(plan: Plan) -> str:

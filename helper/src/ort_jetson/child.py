@@ -51,7 +51,8 @@ def call(
     """Arguments and result travel as JSON. `tick` is given the elapsed time once a second."""
     with tempfile.TemporaryDirectory(prefix="ort-jetson-") as folder:
         result, log = Path(folder, "result"), Path(folder, "log")
-        isolation = ["-I"] * sys.flags.isolated + ["-s"] * sys.flags.no_user_site
+        flags = {"-I": sys.flags.isolated, "-s": sys.flags.no_user_site}
+        isolation = [flag for flag, on in flags.items() if on]
         task = [function.__module__, function.__name__, json.dumps(arguments), str(result)]
         with log.open("wb") as output:
             process = subprocess.Popen(

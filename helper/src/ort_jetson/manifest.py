@@ -14,7 +14,7 @@ from .board.gpu import JETSON_SMS
 from .board.libraries import is_driver, is_system
 from .board.machine import Machine
 from .errors import Error
-from .versions import numbers
+from .versions import numbers, within
 
 FILE_NAME = "jetson-manifest.json"
 FORMAT = 1
@@ -112,7 +112,7 @@ class Manifest:
 
     def lists(self, l4t: str | None) -> bool:
         """Whether the wheel was made for this L4T release."""
-        return any(f"{l4t}.".startswith(f"{prefix}.") for prefix in self.l4t)
+        return within(l4t, self.l4t)
 
 
 def _text(pattern: str) -> Callable[[object], bool]:

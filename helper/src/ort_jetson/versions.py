@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Iterable
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -22,3 +23,8 @@ def order(version: str) -> tuple[tuple[int, ...], list[tuple[int, str]]]:
         (int(part), "") if re.fullmatch(r"[0-9]{1,18}", part) else (-1, part)
         for part in label(version)
     ]
+
+
+def within(version: str | None, prefixes: Iterable[str]) -> bool:
+    """Whether "36.4.3" belongs to one of releases such as "36" or "36.4"."""
+    return any(f"{version}.".startswith(f"{prefix}.") for prefix in prefixes)

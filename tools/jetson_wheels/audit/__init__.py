@@ -4,7 +4,6 @@ It judges by the bytes alone, and takes nothing on trust from the build.
 """
 
 import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,14 +25,13 @@ class Report:
         return "\n".join(lines + [f"unchecked  {note}" for note in self.unchecked])
 
 
-def audit(package: Path, target: Target, roots: Mapping[str, Path] | None = None) -> Report:
-    """`roots` names folders with cuda, cudnn or tensorrt, in place of the locked ones."""
+def audit(package: Path, target: Target, places: libraries.Places) -> Report:
     claim = package_rules.claim_of(package)
     with tempfile.TemporaryDirectory() as scratch:
         folder = wheels.unpack(package, Path(scratch))
         binaries, problems = elf.read_all(folder)
         problems += package_rules.check(claim, folder, binaries, target)
-    at_hand = libraries.AtHand(target, claim.python, roots or {})
+    at_hand = libraries.AtHand(target, claim.python, places)
     unresolved, unchecked = binary_rules.undefined_symbols(binaries, at_hand)
     return Report(
         [*problems, *binary_rules.check(binaries, target), *unresolved], unchecked, binaries

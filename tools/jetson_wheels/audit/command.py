@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from ..provision import host
 from ..spec import options
 from ..spec.options import add_roots, roots_of
+from ..system.cache import Cache
 from ..system.project import say
 from . import audit, elf
+from .libraries import Places
 from .package_rules import target_of
 
 
@@ -15,10 +18,11 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--target", help="default: the one in the wheel's version")
     add_roots(parser)
     parsed = parser.parse_args(argv)
+    places = Places(host.inspect(), Cache.locate(), roots_of(parsed))
     failed = False
     for package in parsed.packages:
         target = target_of(package, parsed.target)
-        report = audit(package, target, roots_of(parsed))
+        report = audit(package, target, places)
         failed |= bool(report.problems)
         say(f"{package.name} {'fails' if report.problems else 'passes'} for {target.name}")
         needs = [(f, elf.floor(report.binaries, f)) for f in ("GLIBC", "GLIBCXX", "CXXABI")]

@@ -14,8 +14,7 @@ from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 
 from ort_jetson.versions import numbers
 
-from ..provision.nvidia import ELF_MACHINES
-
+ELF_MACHINES = {"EM_AARCH64": "aarch64", "EM_X86_64": "x86_64"}
 FATBIN_MAGIC = 0xBA55ED50
 PTX, MACHINE_CODE = 1, 2
 GLOBAL, UNDEFINED = 1, 0

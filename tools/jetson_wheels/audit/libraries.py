@@ -3,9 +3,13 @@
 import functools
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
+
+from ort_jetson.versions import within
 
 from .. import plan
-from ..provision import host, kits, locks, nvidia
+from ..provision import kits, locks, nvidia
+from ..provision.host import Host
 from ..spec import targets
 from ..spec.targets import Target
 from ..system.cache import Cache
@@ -19,24 +23,27 @@ SYSTEM = {
 }
 
 
+class Places(NamedTuple):
+    """Where a target's libraries are looked for."""
+
+    host: Host
+    cache: Cache
+    # Folders with cuda, cudnn or tensorrt, in place of the locked ones.
+    roots: Mapping[str, Path]
+
+
 class AtHand:
-    def __init__(self, target: Target, python: str | None, roots: Mapping[str, Path]) -> None:
-        self.target, self.python, self.roots = target, python, roots
-        self.host = host.inspect()
+    def __init__(self, target: Target, python: str | None, places: Places) -> None:
+        self.target, self.python = target, python
+        self.host, self.cache, self.roots = places
         self.library = functools.cache(self._library)
 
     def _kit(self, role: str) -> Path | None:
-        if role in ("cuda", "cudnn", "tensorrt") and role not in self.target.kits:
+        if role not in targets.roles(self.target):
             return None
-        kit, cache = (
-            targets.kit_for(role, self.target, self.host.arch, self.python or ""),
-            Cache.locate(),
-        )
-        return (
-            kits.folder_of(kit, cache)
-            if kit in locks.names() and kits.present(kit, cache)
-            else None
-        )
+        kit = targets.kit_for(role, self.target, self.host.arch, self.python or "")
+        present = kit in locks.names() and kits.present(kit, self.cache)
+        return kits.folder_of(kit, self.cache) if present else None
 
     def _candidates(self, soname: str) -> list[Path]:
         triple = f"{self.target.machine}-linux-gnu"
@@ -52,9 +59,7 @@ class AtHand:
         for product in (nvidia.CUDA, nvidia.CUDNN, nvidia.TENSORRT):
             if root := self.roots.get(product.key) or self._kit(product.key) or installed:
                 libraries = nvidia.find(product, root, self.target).libraries
-                found += [
-                    path for name, path in libraries.items() if f"{name}.".startswith(f"{soname}.")
-                ]
+                found += [path for name, path in libraries.items() if within(name, [soname])]
         return found
 
     def _library(self, soname: str) -> elf.Binary | None:

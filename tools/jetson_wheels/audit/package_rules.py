@@ -5,7 +5,7 @@ import csv
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.tags import Tag
@@ -16,6 +16,7 @@ from ort_jetson.versions import numbers
 
 from ..spec import targets
 from ..spec.label import Label
+from ..spec.outputs import TARBALL
 from ..spec.targets import Target
 from ..system import wheels
 from ..system.errors import UsageError
@@ -41,22 +42,27 @@ class Claim:
 
 
 def claim_of(package: Path) -> Claim:
-    match = re.fullmatch(r"(onnxruntime[a-z-]*)-(\d[^-]*)-linux-\w+\.tar\.gz", package.name)
+    match = TARBALL.fullmatch(package.name)
     if not match or not package.is_file():
         return Claim(*wheels.name_of(package))
     try:
-        return Claim(match[1], Version(match[2]), frozenset())
+        return Claim(match["name"], Version(match["version"]), frozenset())
     except InvalidVersion as error:
         raise UsageError(
             f"{package.name}: {error}. Keep the name that it was built with."
         ) from None
 
 
-def target_of(package: Path, named: str | None) -> Target:
-    label = Label.of(claim_of(package).version)
-    if not named and not label:
+def target_of(package: Path, named: str | None = None) -> Target:
+    """With the line of the package's own version, if there is one."""
+    version = claim_of(package).version
+    if label := Label.of(version):
+        named = named or label.target
+    if not named:
         raise UsageError(f"{package.name} does not name its target. Add one, as in --target jp62.")
-    return targets.get(named or (label.target if label else ""))
+    target = targets.get(named)
+    lines = {line.version: line.name for line in targets.all_lines()}
+    return replace(target, ort=lines.get(version.public, target.ort))
 
 
 def _record(folder: Path, info: Path) -> Iterator[str]:
@@ -136,8 +142,12 @@ def _providers(claim: Claim, binaries: list[Binary], target: Target) -> Iterator
         yield f"The version says {label.target}, not {target.name}"
     by_name = {binary.name: binary for binary in binaries}
     gpu = label.gpu if label else claim.name.endswith("-gpu")
-    for name in ["shared", "cuda"] * gpu + ["tensorrt"] * bool(label and label.tensorrt):
-        if f"libonnxruntime_providers_{name}.so" not in by_name:
+    for name, promised in {
+        "shared": gpu,
+        "cuda": gpu,
+        "tensorrt": label and label.tensorrt,
+    }.items():
+        if promised and f"libonnxruntime_providers_{name}.so" not in by_name:
             yield f"The name promises libonnxruntime_providers_{name}.so, which is not there"
     if cuda := by_name.get("libonnxruntime_providers_cuda.so"):
         for sm in (label and label.sms) or target.sms:

@@ -24,7 +24,6 @@ def _toolchain(plan: Plan) -> dict[str, object]:
         # ORT would write the commit of whatever repository holds the cache into a header.
         "CMAKE_DISABLE_FIND_PACKAGE_Git": "ON",
         "Patch_EXECUTABLE": top / "tools/usr/bin/patch",
-        "ONNX_CUSTOM_PROTOC_EXECUTABLE": top / "tools/usr/bin/protoc",
         "PYTHON_EXECUTABLE": top / "bin/python",
         "JETSON_PYTHON_INCLUDE": python / f"include/python{plan.python}",
         "JETSON_NUMPY_INCLUDE": python / "include/numpy-2",
@@ -42,25 +41,28 @@ def _dependencies(plan: Plan, source: Path) -> dict[str, object]:
     }
 
 
+def _of_line(plan: Plan, group: str) -> dict[str, str]:
+    values = {
+        "protoc": plan.folder / "toolchain/tools/usr/bin/protoc",
+        "cudnn_home": plan.folder / "cudnn",
+        "tensorrt_home": toolchain.tensorrt_view(plan),
+        "flash_attention": _switch(plan.label.flash_attention),
+        "tensorrt": _switch(plan.label.tensorrt),
+    }
+    return {name: text.format_map(values) for name, text in plan.line.cmake.get(group, {}).items()}
+
+
 def _gpu(plan: Plan) -> dict[str, object]:
-    flash = _switch(plan.label.flash_attention)
-    options: dict[str, object] = {
-        "onnxruntime_USE_CUDA": "ON",
+    return {
         "CMAKE_CUDA_COMPILER": plan.folder / "cuda/bin/nvcc",
         # Machine code alone: PTX would only be compiled again for the same GPU.
         "CMAKE_CUDA_ARCHITECTURES": ";".join(f"{sm}-real" for sm in plan.sms),
         # The static runtime at hand is the server build, which must not enter the wheel.
         "CMAKE_CUDA_FLAGS": "-cudart=shared -w",
         "CMAKE_CUDA_RUNTIME_LIBRARY": "Shared",
-        "onnxruntime_CUDNN_HOME": plan.folder / "cudnn",
-        "onnxruntime_USE_FLASH_ATTENTION": flash,
-        "onnxruntime_USE_LEAN_ATTENTION": flash,
-        "onnxruntime_USE_TENSORRT": _switch(plan.label.tensorrt),
+        **_of_line(plan, "gpu"),
+        **(_of_line(plan, "tensorrt") if plan.label.tensorrt else {}),
     }
-    if plan.label.tensorrt:
-        options["onnxruntime_TENSORRT_HOME"] = toolchain.tensorrt_view(plan)
-        options["onnxruntime_USE_TENSORRT_BUILTIN_PARSER"] = "ON"
-    return options
 
 
 def defaults(plan: Plan, source: Path) -> dict[str, object]:
@@ -68,11 +70,7 @@ def defaults(plan: Plan, source: Path) -> dict[str, object]:
     return {
         **_toolchain(plan),
         **_dependencies(plan, source),
-        "onnxruntime_ENABLE_PYTHON": "ON",
-        "onnxruntime_BUILD_SHARED_LIB": "ON",
-        "onnxruntime_BUILD_UNIT_TESTS": "OFF",
-        # cpuinfo crashes when a power mode turns cores off.
-        "onnxruntime_ENABLE_CPUINFO": "OFF",
+        **_of_line(plan, "always"),
         **(_gpu(plan) if plan.gpu else {}),
         **plan.target.options,
     }
@@ -85,7 +83,7 @@ def tuning(plan: Plan) -> dict[str, object]:
     return {
         "CMAKE_C_FLAGS": flags,
         "CMAKE_CXX_FLAGS": flags,
-        "FLATBUFFERS_BUILD_FLATC": "OFF",
+        **_of_line(plan, "tuning"),
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in ("C", "CXX", "CUDA")},
         "CMAKE_CXX_LINKER_LAUNCHER": plan.folder / "toolchain/bin/gate",
         **(plan.line.options if plan.origin.version == plan.line.version else {}),

@@ -11,7 +11,7 @@ from ..provision import kits, locks, nvidia
 from ..provision.host import GB
 from ..spec import targets
 from ..system import files
-from ..system.errors import UsageError
+from ..system.errors import UsageError, refuse
 from . import toolchain
 from .ninja import MEMORY_ADVICE
 from .workspace import RESERVED_MB
@@ -90,7 +90,8 @@ def _machine(plan: Plan) -> Iterator[str]:
 
 def _finish_modules() -> Iterator[str]:
     missing = [name for name in FINISH_MODULES if importlib.util.find_spec(name) is None]
-    missing += ["patchelf"] * (shutil.which("patchelf") is None)
+    if not shutil.which("patchelf"):
+        missing.append("patchelf")
     if missing:
         yield f"The last steps need more Python packages. Run: pip install {' '.join(missing)}"
 
@@ -101,14 +102,9 @@ def _output(out: Path) -> Iterator[str]:
         yield f"The wheel cannot go to {out}, because {existing} is a file. Give another --out."
 
 
-def _refuse(problems: list[str]) -> None:
-    if problems:
-        raise UsageError("The build cannot start:\n" + "\n".join(f"- {p}" for p in problems))
-
-
 def check_compiler(plan: Plan) -> None:
     """For an nvcc that was not yet in the cache when `check` ran."""
-    _refuse(list(_compiler(plan)))
+    refuse("The build cannot start", _compiler(plan), UsageError)
 
 
 def check(plan: Plan, out: Path | None = None, later_kits: Sequence[str] = ()) -> None:
@@ -118,4 +114,4 @@ def check(plan: Plan, out: Path | None = None, later_kits: Sequence[str] = ()) -
         problems += look(plan)
     if out:
         problems += [*_finish_modules(), *_output(out)]
-    _refuse(problems)
+    refuse("The build cannot start", problems, UsageError)

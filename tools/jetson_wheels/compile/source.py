@@ -11,7 +11,7 @@ from ..plan import Plan
 from ..provision import origin
 from ..system import files
 from ..system.errors import BuildError
-from ..system.project import ROOT, read_text, say
+from ..system.project import read_text, say
 
 DEPENDENCIES = "_deps"
 
@@ -22,7 +22,7 @@ def _add_dependencies(overlay: Overlay, plan: Plan) -> None:
         if text := overlay.read(path):
             folder = f"{DEPENDENCIES}/{name}"
             overlay.apply(Patch(path, text.decode().replace("\r\n", "\n"), folder, exact=False))
-    for shim in (ROOT / "cmake/shims").glob("*/CMakeLists.txt"):
+    for shim in plan.line.patches.glob("shims/*/CMakeLists.txt"):
         overlay.files[f"{DEPENDENCIES}/{shim.parent.name}/{shim.name}"] = read_text(shim).encode()
 
 

@@ -35,10 +35,6 @@ def program(compiler: Path, machine: str, name: str) -> Path:
     return next(iter(sorted(compiler.glob(f"{prefix}-[0-9][0-9]"))), compiler / prefix)
 
 
-def gcc_major(compiler: Path, machine: str) -> int:
-    return int(program(compiler, machine, "g++").name.rpartition("-")[2])
-
-
 def script(path: Path, command: str) -> None:
     files.write(path, f'#!/bin/sh\ntop=${{0%/*}}/..\nexec {command} "$@"\n', executable=True)
 

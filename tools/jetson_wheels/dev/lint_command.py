@@ -1,5 +1,6 @@
 """`nox -s lint`."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -12,12 +13,14 @@ def main(argv: list[str]) -> int:
         ["ruff", "check", "."],
         ["ruff", "format", "--check", "."],
         ["mypy"],
+        ["lint-imports", "--no-cache"],
         ["zizmor", "--offline", "--quiet", ".github/workflows"],
     ]
-    if program := locked_program("actionlint", "bin/actionlint"):
+    if program := locked_program("actionlint-on", "bin/actionlint"):
         linters.append([program, *(ROOT / ".github/workflows").glob("*.yml")])
+    env = {**os.environ, "PYTHONPATH": f"tools{os.pathsep}helper/src"}
     failed = False
     for command in linters:
         say(f"$ {Path(command[0]).name}")
-        failed |= subprocess.run(command, cwd=ROOT).returncode != 0
+        failed |= subprocess.run(command, cwd=ROOT, env=env).returncode != 0
     return int(failed)

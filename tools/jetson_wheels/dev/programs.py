@@ -9,7 +9,7 @@ from ..system.project import say
 
 
 def locked_program(kit: str, path: str) -> Path | None:
-    if (name := f"{kit}-on-{platform.machine()}") in locks.names():
+    if (name := f"{kit}-{platform.machine()}") in locks.names():
         return kits.provide(name, Cache.locate()) / path
-    say(f"Going on without {kit}: there is no lock for {name}")
+    say(f"Going on without {name}, which has no lock")
     return None

@@ -1,6 +1,7 @@
 """`nox -s tests`."""
 
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -22,12 +23,13 @@ def _pytest(python: Path, folder: Path, *arguments: str) -> bool:
 def main(argv: list[str]) -> int:
     """With arguments, runs the build side's pytest with those alone."""
     here, parallel = Path(sys.executable), ["-n", "auto", "--maxprocesses=4", "--dist=worksteal"]
-    if nginx := locked_program("nginx", "bin"):
+    if nginx := locked_program("nginx-on", "bin"):
         os.environ["PATH"] = f"{nginx}{os.pathsep}{os.environ['PATH']}"
     if argv:
         return int(not _pytest(here, ROOT, *argv))
     helper_python = here
-    if oldest := locked_program("oldest-python", "bin/python3"):
+    # The aarch64 kit of that name has headers alone.
+    if platform.machine() == "x86_64" and (oldest := locked_program("python-3.8", "bin/python3")):
         wanted = ["pytest", "pytest-xdist", "hypothesis", "uv"]
         helper_python = environments.provide("helper", wanted, offline=False, base=oldest)
     passed = [

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+from ..audit.libraries import Places
 from ..audit.package_rules import target_of
+from ..provision import host
 from ..spec import options
 from ..spec.options import add_roots, roots_of
+from ..spec.outputs import WHEELHOUSE
 from ..system.cache import Cache
 from ..system.project import say
-from .finish import finish, wheelhouse
+from .finish import finish
 
 
 def main(argv: list[str]) -> int:
@@ -18,7 +21,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--offline", action="store_true", help="use only what the cache holds")
     add_roots(parser)
     parsed = parser.parse_args(argv)
-    out = parsed.out or wheelhouse(target_of(parsed.wheel, None))
-    cache = Cache.locate(offline=parsed.offline)
-    say(str(finish(parsed.wheel, out, cache, roots_of(parsed), extras=parsed.extras)))
+    out = parsed.out or WHEELHOUSE / target_of(parsed.wheel).name
+    places = Places(host.inspect(), Cache.locate(offline=parsed.offline), roots_of(parsed))
+    say(str(finish(parsed.wheel, out, places, extras=parsed.extras)))
     return 0

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 from packaging.version import Version
@@ -14,30 +14,33 @@ from ort_jetson.versions import numbers
 
 from ..audit import audit, elf
 from ..audit.binary_rules import NVIDIA
+from ..audit.libraries import Places
 from ..audit.package_rules import target_of
 from ..compile import toolchain
-from ..provision import host, kits
+from ..provision import kits
 from ..spec import targets
 from ..spec.label import Label
+from ..spec.outputs import Outputs, wheel_name
 from ..spec.targets import Target
 from ..system import processes, wheels
-from ..system.cache import Cache
 from ..system.errors import BuildError, UsageError
-from ..system.project import ROOT, say
+from ..system.project import say
 from . import empty_wheel, manifest, tarball
 from .pack import RECORD_NAME
 
 
-def _strip(tree: Path, symbols: Path, target: Target, cache: Cache) -> None:
-    compiler = kits.provide(targets.kit_for("compiler", target, host.inspect().arch), cache)
+def _strip(tree: Path, archive: Path, target: Target, places: Places) -> None:
+    compiler = kits.provide(targets.kit_for("compiler", target, places.host.arch), places.cache)
     objcopy = toolchain.program(compiler, target.machine, "objcopy")
-    symbols.mkdir()
+    symbols, root = archive.with_name(archive.name.removesuffix(".tar.gz")), places.cache.root
+    symbols.mkdir(parents=True)
     for path in filter(elf.is_elf, sorted(tree.rglob("*.so*"))):
         processes.run([objcopy, "--only-keep-debug", path, symbols / f"{path.name}.debug"])
         # A debugger finds the symbols by build ID.
         processes.run([objcopy, "--strip-unneeded", path])
-        if bytes(cache.root) in path.read_bytes():
-            raise BuildError(f"{path.name} holds the build path {cache.root}. Find what put it in.")
+        if bytes(root) in path.read_bytes():
+            raise BuildError(f"{path.name} holds the build path {root}. Find what put it in.")
+    wheels.pack_tar(symbols, archive)
 
 
 def _repair(wheel: Path, target: Target, scratch: Path) -> Path:
@@ -73,26 +76,25 @@ def _deliver(path: Path, folder: Path) -> Path:
 def finish(
     raw: Path,
     out: Path,
-    cache: Cache,
-    roots: Mapping[str, Path],
+    places: Places,
     accept: Callable[[Path], object] = lambda wheel: None,
     extras: Path | None = None,
 ) -> Path:
     """Nothing reaches `out` unless it passes the audit, and `accept` does not raise."""
     _, version, raw_tags = wheels.name_of(raw)
     label, python = Label.of(version), next(iter(raw_tags)).interpreter
-    with cache.scratch() as scratch:
+    with places.cache.scratch() as scratch:
         tree = wheels.unpack(raw, scratch / "raw")
         records = list(tree.glob(f"*.dist-info/{RECORD_NAME}"))
         if not label or not records:
             raise UsageError(f"{raw.name} is finished already, or not ours. Try `nox -s audit`.")
-        target, record = target_of(raw, None), json.loads(records[0].read_text())
+        target, record = target_of(raw), json.loads(records[0].read_text())
         records[0].unlink()
         headers = (records[0].parent / "include").rename(scratch / "include")
-        stem = f"{label.distribution}-{version}-{python}-{python}"
+        made = Outputs.of(scratch / wheel_name(label.distribution, str(version), python, target))
 
         say("Stripping and repairing")
-        _strip(tree, scratch / f"{stem}-symbols", target, cache)
+        _strip(tree, made.symbols, target, places)
         stripped = wheels.pack(tree, scratch / raw.name, compress=False)
         tree = wheels.unpack(_repair(stripped, target, scratch), scratch / "final")
         tags = [f"{python}-{python}-{platform}" for platform in target.platform_tags]
@@ -100,25 +102,19 @@ def finish(
         project = label.distribution.replace("_", "-")
         facts = manifest.describe(project, version, python, target, elf.read_all(tree)[0], record)
         (info / FILE_NAME).write_text(facts.to_json())
-        wheel = wheels.pack(tree, scratch / f"{stem}-{'.'.join(target.platform_tags)}.whl")
-        sdk = tarball.make(tree / "onnxruntime", headers, facts, scratch)
+        wheels.pack(tree, made.wheel)
+        tarball.make(tree / "onnxruntime", headers, facts, made.tarball)
+        if label.gpu:
+            empty_wheel.build(made.wheel, scratch)
 
-        for package in (wheel, sdk):
-            report = audit(package, target, roots)
+        for package in (made.wheel, made.tarball):
+            report = audit(package, target, places)
             if report.problems:
                 raise BuildError(f"{package.name} failed the audit, and was not kept:\n{report}")
             say(f"{package.name} passed the audit\n{report}".strip())
-        accept(wheel)
+        accept(made.wheel)
 
-        symbols = wheels.pack_tar(scratch / f"{stem}-symbols", scratch / f"{stem}-symbols.tar.gz")
-        beside = extras or out
-        _deliver(symbols, beside / "symbols")
-        _deliver(sdk, beside)
-        if label.gpu:
-            (scratch / "empty").mkdir()
-            _deliver(empty_wheel.build(wheel, scratch / "empty"), beside)
-        return _deliver(wheel, out)
-
-
-def wheelhouse(target: Target) -> Path:
-    return ROOT / "wheelhouse" / target.name
+        # The wheel goes last, so that whoever finds it finds the rest.
+        for path in made.present()[1:]:
+            _deliver(path, (extras or out) / path.parent.relative_to(scratch))
+        return _deliver(made.wheel, out)

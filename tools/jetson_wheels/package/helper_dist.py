@@ -1,24 +1,18 @@
 """The device helper as a wheel and as one runnable .pyz file."""
 
-import sys
 from pathlib import Path
 
 from ort_jetson import __version__, pure_wheel
 
 from ..system import files
-from ..system.project import ROOT, read_text
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from ..system.project import ROOT, read_text, read_toml
 
 HELPER = ROOT / "helper"
 
 
 def build(out: Path) -> list[Path]:
     """The wheel, then the .pyz. The same source gives the same bytes in any checkout."""
-    project = tomllib.loads(read_text(HELPER / "pyproject.toml"))["project"]
+    project = read_toml(HELPER / "pyproject.toml")["project"]
     source = HELPER / "src"
     paths = [*source.glob("ort_jetson/**/*.py"), source / "ort_jetson/py.typed"]
     members = {p.relative_to(source).as_posix(): read_text(p).encode() for p in sorted(paths)}

@@ -22,8 +22,8 @@ PROVIDER_LIBRARIES = {
 
 def libraries(plan: Plan) -> list[str]:
     names = [f"libonnxruntime.so.{plan.origin.version}", "libonnxruntime_providers_shared.so"]
-    names += [PROVIDER_LIBRARIES[CUDA]] * plan.gpu
-    return names + [PROVIDER_LIBRARIES[TENSORRT]] * plan.label.tensorrt
+    built = {CUDA: plan.gpu, TENSORRT: plan.label.tensorrt}
+    return names + [name for provider, name in PROVIDER_LIBRARIES.items() if built[provider]]
 
 
 def project_metadata(plan: Plan) -> dict[str, Any]:

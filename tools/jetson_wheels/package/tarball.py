@@ -15,9 +15,9 @@ TEMPLATES = {
 }
 
 
-def make(package: Path, headers: Path, manifest: Manifest, scratch: Path) -> Path:
+def make(package: Path, headers: Path, manifest: Manifest, tarball: Path) -> None:
     """`package` is the unpacked wheel's `onnxruntime` folder."""
-    top = scratch / f"{manifest.name}-{manifest.version}-linux-{manifest.machine}"
+    top = tarball.with_name(tarball.name.removesuffix(".tar.gz"))
     version = manifest.version.partition("+")[0]
     major = version.split(".")[0]
     shutil.copytree(headers, top / "include")
@@ -35,4 +35,4 @@ def make(package: Path, headers: Path, manifest: Manifest, scratch: Path) -> Pat
         (top / folder / name).write_text(
             text.replace("@VERSION@", version).replace("@MAJOR@", major)
         )
-    return wheels.pack_tar(top, scratch / f"{top.name}.tar.gz")
+    wheels.pack_tar(top, tarball)

@@ -15,7 +15,7 @@ from . import edit, rebase, series
 
 
 def _source(line: Line, kind: str | None, cache: Cache) -> Path:
-    chosen = origin.choose(Options(origin=kind), line, cache, may_fetch=True)
+    chosen = origin.choose(Options(origin=kind), line, cache)
     say(f"ONNX Runtime {line.version}: {chosen.description}")
     return origin.provide(chosen, cache)
 

@@ -47,6 +47,7 @@ def rebase(old: Line, tag: str, cache: Cache) -> int:
     edit.export(tree, new.patches)
     _move_submodule(commit)
     table = f'\n[ort."{name}"]\nversion = "{version}"\ncommit = "{commit}"\n'
+    table += f'based_on = "{old.name}"\n'
     files.write(ROOT / "targets.toml", read_text(ROOT / "targets.toml") + table)
     say(f'Added line {name}. To use it, set ort = "{name}" for a target in targets.toml.')
     if conflicts:

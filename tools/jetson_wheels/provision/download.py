@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
+import pooch
 import requests
 from packaging.utils import parse_wheel_filename
-from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
 from ..system import files, processes
 from ..system.cache import Cache
@@ -67,21 +67,11 @@ def _unreachable(item: Download, reason: str) -> UnreachableError:
     )
 
 
-def _stream(url: str, to: Path) -> None:
-    columns = (*Progress.get_default_columns(), DownloadColumn(), TransferSpeedColumn())
-    with requests.get(url, stream=True, timeout=(10, 180)) as response, to.open("wb") as out:
-        response.raise_for_status()
-        total = int(response.headers.get("Content-Length", 0)) or None
-        with Progress(*columns, transient=True, disable=not sys.stdout.isatty()) as progress:
-            task = progress.add_task("", total=total)
-            for block in response.iter_content(1 << 18):
-                progress.advance(task, out.write(block))
-
-
 def _get(item: Download, url: str, to: Path) -> None:
     for attempt in range(1, ATTEMPTS + 1):
         try:
-            return _stream(url, to)
+            pooch.HTTPDownloader(sys.stdout.isatty(), 1 << 18, timeout=(10, 180))(url, to, None)
+            return
         except requests.RequestException as error:
             refused = error.response is not None and error.response.status_code in (401, 403, 404)
             if refused or attempt == ATTEMPTS:

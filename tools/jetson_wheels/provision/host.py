@@ -1,5 +1,6 @@
 """What the machine that runs the build has to offer."""
 
+import math
 import os
 import platform
 from dataclasses import dataclass
@@ -49,7 +50,9 @@ def _cgroup_values(root: Path, v2_file: str, v1_controller: str, v1_file: str) -
 def _cores(root: Path) -> int:
     quotas = _cgroup_values(root, "cpu.max", "cpu", "cpu.cfs_quota_us")
     # The period is 100 ms unless the file says otherwise.
-    shares = [-(-int(q[0]) // int([*q, "100000"][1])) for q in quotas if q[0].isdigit()]
+    shares = [
+        math.ceil(int(q[0]) / int(q[1] if q[1:] else 100000)) for q in quotas if q[0].isdigit()
+    ]
     return min([len(os.sched_getaffinity(0)), *shares])
 
 

@@ -3,14 +3,13 @@
 import os
 from pathlib import Path
 
+from ort_jetson.board.elf import machine_of
+
 from ..system import files
 
 
 def _is_program(path: Path) -> bool:
-    if not path.is_file() or ".so" in path.name or not os.access(path, os.X_OK):
-        return False
-    with path.open("rb") as stream:
-        return stream.read(4) == b"\x7fELF"
+    return ".so" not in path.name and os.access(path, os.X_OK) and bool(machine_of(path))
 
 
 def wrap_programs(kit: Path) -> None:

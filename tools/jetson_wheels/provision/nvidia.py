@@ -4,14 +4,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
+from ort_jetson.board.elf import machine_of
+from ort_jetson.board.rootfs import RootFS
 
 from ..spec.targets import Target
 from ..system.errors import UsageError
 from ..system.project import read_text
-
-ELF_MACHINES = {"EM_AARCH64": "aarch64", "EM_X86_64": "x86_64"}
 
 
 @dataclass(frozen=True)
@@ -132,7 +130,8 @@ class Found:
                 f"{title} in {self.root} is version {self.version or 'unknown'}, and "
                 f"{target.name} has {wanted}. {fix}"
             )
-        machines = {machine_of(p) for need in self.product.needs if (p := self.library(need))}
+        paths = filter(None, map(self.library, self.product.needs))
+        machines = {machine_of(path) or f"no machine ({path.name} is not ELF)" for path in paths}
         if wrong := sorted(machines - {target.machine}):
             problems.append(f"{title} in {self.root} has libraries for {wrong[0]}. {fix}")
         return problems
@@ -141,15 +140,6 @@ class Found:
         if problems := self.problems(target):
             raise UsageError("\n".join(problems))
         return self
-
-
-def machine_of(binary: Path) -> str:
-    try:
-        with binary.open("rb") as stream:
-            machine: str = ELFFile(stream)["e_machine"]
-    except ELFError:
-        return f"no machine ({binary.name} is not an ELF file)"
-    return ELF_MACHINES.get(machine, machine)
 
 
 def _prefixes(product: Product, root: Path, target: Target) -> list[Path]:
@@ -162,22 +152,16 @@ def _prefixes(product: Product, root: Path, target: Target) -> list[Path]:
     return [*(toolkit / "targets" / f"{kind}-linux" for kind in kinds), toolkit]
 
 
-def _within(root: Path, path: Path) -> Path | None:
-    """Follow links as they would lead on the device that `root` was copied from."""
-    for _ in range(16):
-        if not path.is_symlink():
-            return path if path.exists() else None
-        to = path.readlink()
-        inside = root / to.relative_to("/") if to.is_absolute() else path.parent / to
-        path = inside if inside.is_symlink() or inside.exists() else path.parent / to
-    return None
-
-
 def _entries(root: Path, folders: list[Path], pattern: str) -> dict[str, Path]:
     """What the first folder with any match holds."""
     for folder in folders:
-        found = {path.name: _within(root, path) for path in sorted(folder.glob(pattern))}
-        if entries := {name: path for name, path in found.items() if path}:
+        entries = {}
+        for path in sorted(folder.glob(pattern)):
+            # A link leads where it would on the device that `root` was copied from, if it can.
+            inside = RootFS(root).locate(str(path.relative_to(root)))
+            if inside.exists() or path.exists():
+                entries[path.name] = inside if inside.exists() else path.resolve()
+        if entries:
             return entries
     return {}
 

@@ -56,14 +56,16 @@ def version_in(source: Path) -> str:
         raise UsageError(f"{source}/VERSION_NUMBER: {error}. Write one such as 1.2.3.") from None
 
 
-def choose(options: Options, line: Line, cache: Cache, *, may_fetch: bool) -> Origin:
+def choose(options: Options, line: Line, cache: Cache) -> Origin:
     if source := options.ort_source:
         return Origin("folder", str(source), version_in(source), f"{source}, unpinned")
     if ref := options.ort_ref:
-        named = re.fullmatch(r"v?(\d+\.\d+\.\d+)", ref)
-        if not named and not may_fetch:
+        if (exported := _folder_of(ref, cache)).is_dir():
+            version = version_in(exported)
+        elif named := re.fullmatch(r"v?(\d+\.\d+\.\d+)", ref):
+            version = named[1]
+        else:
             raise UsageError(f"Only its source has {ref}'s version. Give --dry-run a release tag.")
-        version = named[1] if named and not may_fetch else version_in(export(ref, cache))
         return Origin("ref", ref, version, f"{ref} of the upstream repository, unpinned")
     kind = options.origin
     if kind is None:

@@ -124,9 +124,11 @@ def recipes() -> dict[str, Input]:
             return [fill(item, row) for item in value]
         return value.format_map(row) if isinstance(value, str) else value
 
+    tables = [targets.tables()["kits"], *(line.recipes for line in targets.all_lines())]
     return {
         fill(name, row): fill(kit, row)
-        for name, kit in targets.tables()["kits"].items()
+        for table in tables
+        for name, kit in table.items()
         for row in kit.get("each", [{}])
     }
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from ort_jetson.versions import numbers
 
 from .. import plan as planning
-from ..package import finish
 from ..provision import host, kits
 from ..spec import targets
 from ..spec.options import Options
+from ..spec.outputs import WHEELHOUSE, WHEELS
 from ..spec.targets import Target, python_tag
 from ..system import environments, processes
 from ..system.cache import Cache
@@ -72,7 +72,8 @@ def cibuildwheel_environment(chosen: Options, target: Target, program: str) -> d
         flag = name.replace("_", "-")
         if isinstance(value, Path):
             mounts[value] = f"/inputs/{flag}"
-            roots += [f"--{flag}={mounts[value]}"] * flag.endswith("-root")
+            if flag.endswith("-root"):
+                roots.append(f"--{flag}={mounts[value]}")
             value = mounts[value]
         elif name == "sm" and value:
             value = ",".join(map(str, value))
@@ -110,9 +111,9 @@ def build(chosen: Options, out: Path | None, *, dry_run: bool) -> int:
     with cache.scratch() as made:
         command = [str(runner), "-m", "cibuildwheel", "--output-dir", str(made)]
         processes.run(command, cwd=ROOT, env={**os.environ, **variables}, show=True)
-        if not list(made.glob("*-cp3*.whl")):
+        if not list(made.glob(WHEELS)):
             raise BuildError(
                 f"cibuildwheel selected nothing for {variables['CIBW_BUILD']}. Unset CIBW_SKIP."
             )
-        shutil.copytree(made, out or finish.wheelhouse(target), dirs_exist_ok=True)
+        shutil.copytree(made, out or WHEELHOUSE / target.name, dirs_exist_ok=True)
     return 0

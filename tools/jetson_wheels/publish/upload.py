@@ -12,13 +12,10 @@ from twine.settings import Settings
 from ort_jetson.index import listing
 from ort_jetson.index.credentials import origin
 
-from ..audit import audit
-from ..spec import targets
 from ..system import files, wheels
-from ..system.errors import BuildError, UsageError
+from ..system.errors import UsageError
 from ..system.project import say
 from .index import wheelhouse
-from .index.wheelhouse import Build
 
 TIMEOUT_SECONDS = 60
 
@@ -73,21 +70,6 @@ class Server:
                 break
             url = following
         return None
-
-
-def check(builds: Sequence[Build], allow_partial: bool, roots: dict[str, Path]) -> None:
-    for build in builds:
-        target = targets.get(build.label.target)
-        if (lacks := build.label.lacks(target)) and not allow_partial:
-            raise BuildError(
-                f"{build.wheel.name} lacks {' and '.join(lacks)}, which {target.name} promises. "
-                "Nothing was uploaded. Build the full wheel, or pass --allow-partial."
-            )
-    for build in builds:
-        report = audit(build.wheel, targets.get(build.label.target), roots)
-        if report.problems:
-            raise BuildError(f"{build.wheel.name} fails the audit. Nothing was uploaded.\n{report}")
-        say(f"{build.wheel.name} passed the audit")
 
 
 def send(paths: Sequence[Path], settings: Settings, index: str | None, dry_run: bool) -> None:

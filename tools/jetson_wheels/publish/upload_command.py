@@ -11,12 +11,16 @@ from twine.settings import Settings
 from ort_jetson.index.credentials import origin
 from ort_jetson.invocation import redact
 
+from ..audit.libraries import Places
 from ..package import helper_dist
+from ..provision import host
 from ..spec import options
 from ..spec.options import add_roots, roots_of
-from ..system.errors import BuildError, UnreachableError, UsageError
+from ..system.cache import Cache
+from ..system.errors import BuildError, UnreachableError, UsageError, refuse
+from . import gate
 from .index import wheelhouse
-from .upload import check, send
+from .upload import send
 
 
 def _settings(repository: str | None, url: str | None) -> Settings:
@@ -74,9 +78,14 @@ def main(argv: list[str]) -> int:
         try:
             settings = _settings(parsed.repository, parsed.repository_url)
             builds = wheelhouse.find(parsed.places, parsed.target, Path(folder))
-            check(builds, parsed.allow_partial, roots_of(parsed))
+            wheels = [build.wheel for build in builds]
+            places = Places(host.inspect(), Cache.locate(), roots_of(parsed))
+            refuse(
+                "Nothing was uploaded",
+                gate.problems(wheels, places, allow_partial=parsed.allow_partial),
+            )
             # An empty wheel goes after the wheel that it requires.
-            paths = [helper_dist.build(Path(folder))[0], *(build.wheel for build in builds)]
+            paths = [helper_dist.build(Path(folder))[0], *wheels]
             paths += {build.empty.name: build.empty for build in builds}.values()
             send(paths, settings, parsed.index, parsed.dry_run)
         except requests.RequestException as error:

@@ -20,7 +20,9 @@ class Label:
 
     def __str__(self) -> str:
         # Words sort below numbers, so every lesser build sorts below every full one.
-        words = ["cuda"] * (not self.tensorrt) + ["noflash"] * (not self.flash_attention)
+        words = [] if self.tensorrt else ["cuda"]
+        if not self.flash_attention:
+            words.append("noflash")
         words += [f"sm{sm}" for sm in self.sms]
         return ".".join([self.target, *(words if self.gpu else ["cpu"]), str(self.build)])
 
@@ -44,6 +46,7 @@ class Label:
         """What the target promises and this wheel does not have."""
         if not self.gpu:
             return ["the GPU providers"]
-        missing = ["TensorRT"] * bool(target.tensorrt and not self.tensorrt)
-        missing += ["flash attention"] * (target.flash_attention and not self.flash_attention)
+        missing = ["TensorRT"] if target.tensorrt and not self.tensorrt else []
+        if target.flash_attention and not self.flash_attention:
+            missing.append("flash attention")
         return missing + [f"SM {sm}" for sm in target.sms if self.sms and sm not in self.sms]

@@ -30,6 +30,7 @@ class Options:
     ort_ref: str | None = None
     ort_source: Path | None = None
     offline: bool = False
+    line: str | None = None
 
     @classmethod
     def of(cls, parsed: argparse.Namespace) -> "Options":
@@ -83,6 +84,7 @@ def parser(session: str = "build") -> Parser:
     new = Parser(session, "Build an audited ONNX Runtime wheel.")
     add = new.add_argument
     add("--target", help="what to build for (default: this machine)")
+    add("--line", help="the line of ONNX Runtime in targets.toml (default: the target's)")
     add("--python", type=python_version, help="the wheel's Python (default: the JetPack's)")
     add("--jobs", type=count, help="compilers at once (default: the cores, as memory allows)")
     add("--cpu-only", action="store_true", help="no GPU providers; the wheel is `onnxruntime`")

@@ -2,18 +2,12 @@
 
 import dataclasses
 import functools
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..system.errors import UsageError
-from ..system.project import ROOT, read_text
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from ..system.project import ROOT, read_toml
 
 T = TypeVar("T")
 
@@ -63,7 +57,11 @@ class Line:
     debian_kit: str | None = None
     debian_patches: dict[str, str] = field(default_factory=dict)
     options: dict[str, str] = field(default_factory=dict)
+    # The line whose `cmake` table this one uses, unless it has its own.
+    based_on: str | None = None
+    cmake: dict[str, dict[str, str]] = field(default_factory=dict)
     kits: dict[str, str] = field(default_factory=dict)
+    recipes: dict[str, Any] = field(default_factory=dict)
     refused_on_cuda: dict[str, str] = field(default_factory=dict)
     attention_sms: dict[str, list[int]] = field(default_factory=dict)
 
@@ -75,10 +73,7 @@ class Line:
 @functools.cache
 def tables() -> dict[str, Any]:
     path = ROOT / "targets.toml"
-    try:
-        found = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    found = read_toml(path)
     for name in ("targets", "unsupported", "ort", "parts", "default_kits", "kits"):
         if name not in found:
             raise UsageError(f"{path} has no [{name}] table. Restore it from git.")
@@ -111,7 +106,12 @@ def get(name: str) -> Target:
 
 
 def line(name: str) -> Line:
-    return _load(Line, "ort", name)
+    if name not in tables()["ort"]:
+        raise UsageError(f"There is no line {name!r}. Choose from {', '.join(tables()['ort'])}.")
+    found = _load(Line, "ort", name)
+    if found.based_on and not found.cmake:
+        return dataclasses.replace(found, cmake=line(found.based_on).cmake)
+    return found
 
 
 def roles(target: Target) -> dict[str, str]:
@@ -120,6 +120,10 @@ def roles(target: Target) -> dict[str, str]:
 
 
 def kit_for(role: str, target: Target, arch: str, python: str = "") -> str:
+    if role not in roles(target):
+        raise UsageError(
+            f'targets.toml names no {role} kit for {target.name} or ort."{target.ort}".'
+        )
     return roles(target)[role].format(host=arch, machine=target.machine, python=python)
 
 

@@ -73,7 +73,7 @@ def place(name: str, take: Mapping[str, str]) -> str | None:
         if len(parts) >= len(wanted) and all(map(fnmatchcase, parts, wanted)):
             if not destination:
                 return None
-            rest = parts[len(wanted) - destination.endswith("/") :]
+            rest = parts[len(wanted) - 1 if destination.endswith("/") else len(wanted) :]
             return posixpath.normpath(posixpath.join(destination, *rest))
     return None
 

@@ -1,7 +1,7 @@
 """Failures that the user can act on, which are shown without a traceback."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -34,3 +34,8 @@ def reported() -> Iterator[None]:
     except KeyboardInterrupt:
         print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)
         raise SystemExit(130) from None
+
+
+def refuse(what: str, problems: Iterable[str], kind: type[BuildError] = BuildError) -> None:
+    if found := list(problems):
+        raise kind("\n- ".join([f"{what}:", *found]))

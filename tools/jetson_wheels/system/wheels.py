@@ -1,17 +1,15 @@
 """Opens wheels, and writes archives whose bytes depend on their content alone."""
 
-import base64
-import csv
 import gzip
-import hashlib
-import io
 import tarfile
 import zipfile
 from pathlib import Path
+from typing import Any
 
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
+from wheel.wheelfile import WheelFile
 
 from . import archives
 from .errors import UsageError
@@ -36,36 +34,26 @@ def unpack(archive: Path, folder: Path) -> Path:
     return folder
 
 
-def _members(folder: Path) -> list[Path]:
-    # The metadata goes last, where the wheel specification recommends it.
-    paths = [path for path in folder.rglob("*") if path.is_file()]
-    return sorted(paths, key=lambda path: (".dist-info" in str(path), str(path)))
-
-
 def _mode(path: Path) -> int:
-    return 0o755 if path.is_dir() or ".so" in path.suffixes else 0o644
+    return 0o755 if ".so" in path.suffixes else 0o644
+
+
+class _Wheel(WheelFile):
+    def writestr(self, name: Any, data: Any, compress_type: int | None = None) -> None:  # type: ignore[override]
+        """With no time and a fixed mode, for RECORD too."""
+        info = zipfile.ZipInfo(name)
+        info.external_attr = (0o100000 | _mode(Path(name))) << 16
+        super().writestr(info, data, self.compression)
 
 
 def pack(folder: Path, wheel: Path, *, compress: bool = True) -> Path:
     """Zip `folder` with a new RECORD."""
-    record = next(folder.glob("*.dist-info")) / "RECORD"
-    rows = io.StringIO()
-    writer = csv.writer(rows, lineterminator="\n")
-    with zipfile.ZipFile(wheel, "w") as archive:
-
-        def add(path: Path, data: bytes) -> str:
-            info = zipfile.ZipInfo(str(path.relative_to(folder)))
-            info.external_attr = (0o100000 | _mode(path)) << 16
-            archive.writestr(info, data, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED)
-            return info.filename
-
-        for path in _members(folder):
-            if path != record:
-                data = path.read_bytes()
-                digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
-                writer.writerow([add(path, data), f"sha256={digest.decode()}", len(data)])
-        writer.writerow([record.relative_to(folder), "", ""])
-        add(record, rows.getvalue().encode())
+    with _Wheel(wheel, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED) as archive:
+        archive.record_path = f"{next(folder.glob('*.dist-info')).name}/RECORD"
+        names = {str(p.relative_to(folder)) for p in folder.rglob("*") if p.is_file()}
+        # The metadata goes last, where the wheel specification recommends it.
+        for name in sorted(names - {archive.record_path}, key=lambda n: (".dist-info" in n, n)):
+            archive.writestr(name, (folder / name).read_bytes())
     return wheel
 
 
@@ -74,7 +62,7 @@ def pack_tar(folder: Path, tarball: Path) -> Path:
 
     def plain(info: tarfile.TarInfo) -> tarfile.TarInfo:
         info.mtime, info.uid, info.gid, info.uname, info.gname = EPOCH, 0, 0, "", ""
-        info.mode = _mode(folder.parent / info.name)
+        info.mode = 0o755 if info.isdir() else _mode(Path(info.name))
         return info
 
     with (

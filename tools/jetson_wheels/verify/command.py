@@ -8,9 +8,10 @@ from ort_jetson.manifest import CPU, CUDA
 from ..audit.package_rules import target_of
 from ..spec import options, targets
 from ..spec.options import add_roots, roots_of
+from ..spec.outputs import WHEELHOUSE, WHEELS
 from ..system.cache import Cache
 from ..system.errors import UsageError
-from ..system.project import ROOT, say
+from ..system.project import say
 from . import checks, operators, suite
 from .judge import Stage
 from .python import Runtime, Subject, python_of
@@ -18,7 +19,7 @@ from .python import Runtime, Subject, python_of
 
 def _newest(target: str | None) -> Path:
     folder = targets.get(target).name if target else "*"
-    built = list((ROOT / "wheelhouse").glob(f"{folder}/*-cp3*.whl"))
+    built = list(WHEELHOUSE.glob(f"{folder}/{WHEELS}"))
     if not built:
         raise UsageError("The wheelhouse has no such wheel. Build one, or give a wheel's path.")
     return max(built, key=lambda path: path.stat().st_mtime)

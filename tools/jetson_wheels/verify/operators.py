@@ -11,6 +11,7 @@ from pathlib import Path
 from ..provision import origin
 from ..spec import targets
 from ..spec.options import Options
+from ..spec.outputs import Outputs
 from ..spec.targets import Target
 from ..system import wheels
 from ..system.cache import Cache
@@ -61,7 +62,8 @@ def linked(symbols: bytes) -> dict[Key, set[str]]:
             provider, operator, domain, opset, types = match.groups()
             key = (provider.upper(), DOMAINS.get(domain, domain), operator, int(opset))
             words = re.sub(r"(?<=\d)_t\b|(?<=\d)_t(?=_)", "", types or "").split("_")
-            words += [""] * ((key[0], operator) in SERVE_SEVERAL)
+            if (key[0], operator) in SERVE_SEVERAL:
+                words.append("")
             found.setdefault(key, set()).update(C_TYPES.get(w, w.lower()) for w in words)
     return found
 
@@ -83,14 +85,14 @@ def _show(keys: set[Key]) -> str:
 
 
 def compare(wheel: Path, target: Target, cache: Cache) -> None:
-    archive = wheel.parent / "symbols" / f"{wheel.name.rpartition('-')[0]}-symbols.tar.gz"
+    archive = Outputs.of(wheel).symbols
     if not archive.exists():
         raise UsageError(f"{archive} is not there. Keep the build's symbols beside the wheel.")
     with tempfile.TemporaryDirectory() as scratch:
         paths = wheels.unpack(archive, Path(scratch)).rglob("*.debug")
         ours = linked(b"".join(path.read_bytes() for path in paths))
     line = targets.line(target.ort)
-    source = origin.provide(origin.choose(Options(), line, cache, may_fetch=True), cache)
+    source = origin.provide(origin.choose(Options(), line, cache), cache)
     providers = ["CPU", "CUDA"] if "_gpu-" in wheel.name else ["CPU"]
     everything = listed(read_text(source / "docs/OperatorKernels.md"))
     theirs = {key: types for key, types in everything.items() if key[0] in providers}

@@ -8,8 +8,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ... import plan as planning
-from ...compile import configure, costs, launcher, ninja, preflight, source, workspace
+from ...compile import configure, costs, inputs, launcher, ninja, preflight, source, workspace
 from ...plan import Plan
 from ...provision import host
 from ...spec import options
@@ -67,9 +66,8 @@ def _time(job: Job, folder: Path, ours: bool) -> float:
         raise BuildError(
             f"{job.output} failed:\n{ninja.first_error(errors.decode(errors='replace'))}"
         )
-    what = f"{Path(job.sources[0]).name}" + f" and {len(job.sources) - 1} more" * (
-        len(job.sources) > 1
-    )
+    first, *others = job.sources
+    what = Path(first).name + (f" and {len(others)} more" if others else "")
     say(f"{'ours' if ours else 'baseline':>8} {seconds:7.1f} s {peak:6} MB  {what}")
     return seconds
 
@@ -83,7 +81,7 @@ def main(argv: list[str]) -> int:
     )
     parser.set_defaults(target="jp6", tensorrt="off")
     parsed = parser.parse_args(argv)
-    plan = planning.make(Options.of(parsed), host.inspect())
+    plan = inputs.settle(Options.of(parsed), host.inspect())
     preflight.check(plan)
     with plan.cache.holding(plan.folder):
         tuned, baseline = _configure_both(plan)

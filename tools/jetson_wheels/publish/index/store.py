@@ -58,14 +58,13 @@ class Store:
         new = []
         for addition in additions:
             name = addition.path.name
-            if name not in self.entries:
+            is_new = name not in self.entries
+            if is_new:
                 self.entries[name] = self._enter(addition, digests[addition.path])
                 new.append(name)
             entry = self.entries[name]
             # What a killed run left under a new name may be from another build.
-            if entry.is_local and (
-                new[-1:] == [name] or not (self.folder / "files" / name).exists()
-            ):
+            if entry.is_local and (is_new or not (self.folder / "files" / name).exists()):
                 with addition.path.open("rb") as stream:
                     self._replace(f"files/{name}", stream)
             entry.targets = sorted({*entry.targets, *filter(None, [addition.target])})

@@ -15,9 +15,10 @@ from ort_jetson.manifest import ZIP_ERRORS, Manifest
 from ...package import empty_wheel
 from ...spec import targets
 from ...spec.label import Label
+from ...spec.outputs import WHEELHOUSE, Outputs
 from ...system import wheels
 from ...system.errors import BuildError, UsageError
-from ...system.project import ROOT, say
+from ...system.project import say
 
 MAX_METADATA_BYTES = 4 << 20
 
@@ -36,7 +37,7 @@ class Build:
 def find(places: Sequence[Path], target: str | None, scratch: Path) -> list[Build]:
     """`places` are wheels, or folders with wheels in them or one level down."""
     wanted = targets.get(target).name if target else None
-    places = places or [ROOT / "wheelhouse"]
+    places = places or [WHEELHOUSE]
     builds = []
     for path in dict.fromkeys(_wheels(places)):
         project, version, _ = wheels.name_of(path)
@@ -79,7 +80,7 @@ def _wheels(places: Sequence[Path]) -> Iterable[Path]:
             found = sorted([*place.glob("*.whl"), *place.glob("*/*.whl")])
             # A name with a dot in front is a file that a build is still delivering.
             yield from (path for path in found if not path.name.startswith("."))
-        elif place.exists() or place != ROOT / "wheelhouse":
+        elif place.exists() or place != WHEELHOUSE:
             yield place
 
 
@@ -93,15 +94,9 @@ def _build(wheel: Path, version: str, label: Label, scratch: Path) -> Build:
             f"{wheel.name} has the manifest of {manifest.version} for {manifest.target}. "
             "Keep the name that it was built with."
         )
-    empty = wheel.with_name(f"{EMPTY_PROJECT}-{version}-py3-none-any.whl")
-    tarball = wheel.with_name(f"{GPU_PROJECT}-{version}-linux-{manifest.machine}.tar.gz")
-    return Build(
-        wheel,
-        label,
-        manifest,
-        empty if empty.is_file() else empty_wheel.build(wheel, scratch),
-        tarball if tarball.is_file() else None,
-    )
+    made = Outputs.of(wheel)
+    empty = made.empty if made.empty.is_file() else empty_wheel.build(wheel, scratch)
+    return Build(wheel, label, manifest, empty, made.tarball if made.tarball.is_file() else None)
 
 
 def clash(filename: str, theirs: str, ours: str) -> BuildError:

@@ -4,16 +4,17 @@ import json
 import shutil
 from pathlib import Path
 
-from ...audit import audit
-from ...audit.package_rules import claim_of, target_of
+from ...audit.libraries import Places
 from ...package import helper_dist
+from ...provision import host
 from ...spec import options, targets
-from ...spec.label import Label
+from ...spec.outputs import TARBALL, WHEELHOUSE, WHEELS, Outputs
 from ...spec.targets import Target
 from ...system import files
-from ...system.errors import BuildError
+from ...system.cache import Cache
+from ...system.errors import refuse
 from ...system.project import ROOT, say
-from .. import container
+from .. import container, gate
 from . import sbom
 
 RUNNERS = {"container": "ubuntu-24.04-arm", "cross": "ubuntu-24.04"}
@@ -36,29 +37,21 @@ def matrix(route: str) -> dict[str, object]:
     return {"include": [_job(target, route) for target in targets.all_targets()]}
 
 
-def _problems(package: Path, *, allow_partial: bool) -> list[str]:
-    target = target_of(package, None)
-    label = Label.of(claim_of(package).version)
-    lacks = label.lacks(target) if label and not (allow_partial and label.gpu) else []
-    found = [f"it lacks {what}" for what in lacks] + audit(package, target).problems
-    return [f"{package.name}: {problem}" for problem in found]
-
-
 def assemble(wheelhouse: Path, out: Path, required: list[Target], *, allow_partial: bool) -> None:
     """Gathers the files that were built and tested. It never builds or changes one."""
-    wheels = sorted(wheelhouse.glob("*/*-cp3*.whl"))
+    wheels = sorted(wheelhouse.glob(f"*/{WHEELS}"))
+    made = sorted({path for wheel in wheels for path in Outputs.of(wheel).present()})
     absent = [t.name for t in required if not any(w.parent.name == t.name for w in wheels)]
     problems = [f"{wheelhouse} has no wheel for {name}" for name in absent]
-    for package in (*wheels, *sorted(wheelhouse.glob("*/*.tar.gz"))):
-        problems += _problems(package, allow_partial=allow_partial)
+    packages = [*wheels, *(path for path in made if TARBALL.fullmatch(path.name))]
+    places = Places(host.inspect(), Cache.locate(), {})
+    problems += gate.problems(packages, places, allow_partial=allow_partial)
     if out.exists() and any(out.iterdir()) and not (out / "SHA256SUMS").exists():
         problems.append(f"{out} holds other files; give --out a new folder")
-    if problems:
-        raise BuildError("The release is refused:\n" + "\n".join(f"- {p}" for p in problems))
+    refuse("The release is refused", problems)
     with files.new_folder(out) as staged:
-        for pattern in ("*/*.whl", "*/*.tar.gz", "*/symbols/*.tar.gz"):
-            for path in wheelhouse.glob(pattern):
-                shutil.copyfile(path, staged / path.name)
+        for path in made:
+            shutil.copyfile(path, staged / path.name)
         helper_dist.build(staged)
         (staged / "sbom.cdx.json").write_text(json.dumps(sbom.describe(wheels), indent=1) + "\n")
         sums = "".join(f"{files.sha256(p)}  {p.name}\n" for p in sorted(staged.iterdir()))
@@ -71,7 +64,7 @@ def main(argv: list[str]) -> int:
     add = parser.add_argument
     add("step", choices=["matrix", "assemble"])
     add("--route", choices=list(RUNNERS), default="container", help="for matrix: how to build")
-    add("--wheelhouse", type=Path, default=ROOT / "wheelhouse", metavar="DIR")
+    add("--wheelhouse", type=Path, default=WHEELHOUSE, metavar="DIR")
     add("--out", type=Path, default=ROOT / "dist", metavar="DIR")
     add("--target", action="append", help="must be there (default: all that are not experimental)")
     add(
