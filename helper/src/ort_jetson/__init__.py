@@ -7,7 +7,7 @@ from .errors import Error, ProviderError
 if TYPE_CHECKING:
     from .inference.sessions import session
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Error", "ProviderError", "__version__", "session"]
 
 
