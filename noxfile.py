@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import nox
@@ -15,8 +16,7 @@ nox.options.default_venv_backend = "none"
 PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 sys.path[:0] = [str(ROOT / "tools")]
 
-from jetson_wheels.spec import targets  # noqa: E402
-from jetson_wheels.system import environments, errors  # noqa: E402
+from jetson_wheels.system import environments, errors, project  # noqa: E402
 
 
 def exported_check(words: list[str]) -> list[str]:
@@ -54,14 +54,22 @@ def add(name: str, group: str, description: str, *arguments: str) -> None:
     nox.session(name=name)(run)
 
 
+def target_words() -> Iterator[tuple[str, str]]:
+    """Only the build has the library that checks targets.toml, so this passes over mistakes."""
+    found = project.read_toml(ROOT / "targets.toml")
+    for section in (found.get("targets"), found.get("unsupported")):
+        for name, table in section.items() if isinstance(section, dict) else ():
+            if isinstance(table, dict):
+                aliases = table.get("aliases")
+                about = f"Build for {table['title']}." if "title" in table else "Say why not."
+                for word in [name, *(aliases if isinstance(aliases, list) else [aliases])]:
+                    if word:
+                        yield word, about
+
+
 with errors.reported():
-    for target in targets.all_targets():
-        for word in (target.name, *target.aliases):
-            add(
-                f"build-{word}", "finish", f"Build for {target.title}.", "build", f"--target={word}"
-            )
-    for word in targets.tables()["unsupported"]:
-        add(f"build-{word}", "finish", "Say why not.", "build", f"--target={word}")
+    for word, about in target_words():
+        add(f"build-{word}", "finish", about, "build", f"--target={word}")
 
 add("build", "finish", "Build for this machine.")
 add("finish", "finish", "Repair, tag and audit a wheel that `pip wheel` made.")

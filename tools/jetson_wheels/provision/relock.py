@@ -124,7 +124,8 @@ def recipes() -> dict[str, Input]:
             return [fill(item, row) for item in value]
         return value.format_map(row) if isinstance(value, str) else value
 
-    tables = [targets.tables()["kits"], *(line.recipes for line in targets.all_lines())]
+    lines = targets.tables()["ort"].values()
+    tables = [targets.tables()["kits"], *(line.get("recipes", {}) for line in lines)]
     return {
         fill(name, row): fill(kit, row)
         for table in tables
