@@ -42,8 +42,9 @@ def tool(session: nox.Session, group: str, *arguments: str) -> None:
     with errors.reported():
         python = environments.provide(group, wanted, "--offline" in session.posargs)
     path = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**environments.clean_variables(), "PATH": path}
     command = (str(python), "tools/run.py", *arguments, *session.posargs)
-    session.run(*command, env={"PATH": path}, external=True, log=False)
+    session.run(*command, env=env, include_outer_env=False, external=True, log=False)
 
 
 def add(name: str, group: str, description: str, *arguments: str) -> None:

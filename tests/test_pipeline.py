@@ -133,6 +133,10 @@ def test_nox_builds_from_a_crlf_checkout_with_a_space_and_no_submodule(fresh, tm
     for path in filter(os.path.isfile, checkout.rglob("*")):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     env = {**fresh.env, "JETSON_WHEELS_ENVIRONMENTS": ROOT / ".nox"}
+    # What a user's shell may hold. This pydantic would hide the real one.
+    (tmp_path / "ros/pydantic").mkdir(parents=True)
+    (tmp_path / "ros/pydantic/__init__.py").touch()
+    env |= {"PYTHONPATH": tmp_path / "ros", "DESTDIR": tmp_path / "staging", "PIP_USER": 1}
     arguments = ["-s", "build-jp6", "--", "--origin=upstream", "--tensorrt=off"]
     assert "CUDA failure 35" in run(sys.executable, "-m", "nox", *arguments, cwd=checkout, env=env)
     wheel = checkout / "wheelhouse/jp62" / NAME

@@ -9,7 +9,7 @@ import machine_roots
 from jetson_wheels import plan
 from jetson_wheels.build_command import install_line
 from jetson_wheels.compile import configure, inputs, preflight
-from jetson_wheels.provision import host, locks, nvidia, relock
+from jetson_wheels.provision import apt, host, locks, nvidia, origin, relock
 from jetson_wheels.provision.host import GB
 from jetson_wheels.spec import targets
 from jetson_wheels.spec.options import Options
@@ -98,8 +98,8 @@ def test_every_kit_has_a_lock_that_follows_its_recipe():
     recipes = relock.recipes()
     assert sorted(recipes) == locks.names()
     for name, recipe in recipes.items():
-        taken = [item.take for item in locks.read(name).downloads]
-        assert all(spec.get("take", {}) in taken for spec in recipe["inputs"]), name
+        taken = [list(item.take.items()) for item in locks.read(name).downloads]
+        assert all(list(spec.get("take", {}).items()) in taken for spec in recipe["inputs"]), name
 
 
 TARGET_OF = {
@@ -229,3 +229,26 @@ def test_making_a_plan_asks_no_server(mirror, monkeypatch, tmp_path):
     # The mirror is empty, so whoever asks it learns that there is no TensorRT.
     assert inputs.settle(chosen, host.inspect(), dry_run=True).version == "1.22.0+jp62.cuda.1"
     assert not (tmp_path / "cache").exists()
+
+
+def test_the_builders_container_on_a_jetson_builds_from_kits(tmp_path):
+    files = {
+        "sys/devices/soc0/family": "Tegra\n",
+        "sys/devices/soc0/soc_id": "35\n",
+        ".dockerenv": "",
+    }
+    root = write(tmp_path / "root", {"proc/meminfo": "MemAvailable: 6500000 kB\n", **files})
+    machine = host.inspect(root, "aarch64")
+    assert (machine.machine.sm, machine.machine.l4t) == (87, None)
+    made = plan.make(Options(target="jp62"), machine)
+    preflight.check(made)
+    assert made.inputs["cuda"] == "cuda-12.6-aarch64"
+
+
+def test_the_origin_is_debian_unless_the_submodule_is_checked_out(tmp_path, monkeypatch):
+    # As on Ubuntu, where apt uses no mirror of Debian's.
+    monkeypatch.setattr(apt, "own_mirror", lambda: None)
+    monkeypatch.setattr(origin, "ROOT", tmp_path)
+    assert plan.make(Options(target="jp62"), host.inspect()).origin.kind == "debian"
+    write(tmp_path, {"vendor/onnxruntime/.git": ""})
+    assert plan.make(Options(target="jp62"), host.inspect()).origin.kind == "upstream"

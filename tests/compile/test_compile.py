@@ -106,3 +106,17 @@ def test_cache_hits_do_not_shorten_the_time_left(tmp_path, monkeypatch, capsys):
     for number, job in enumerate(jobs[:9], 1):
         progress(f"[{number}/12] Building CUDA object {job}")
     assert capsys.readouterr().out == "[9/12] 2 min gone, about 6 min left\n"
+
+
+def test_the_time_left_forgets_a_busy_hour(tmp_path, monkeypatch, capsys):
+    jobs = [f"{n}.cu.o" for n in range(46)]
+    # Six jobs of ten minutes each, and then twenty of one minute.
+    clock = iter([*range(0, 3600, 600), *range(3600, 4801, 60)])
+    monkeypatch.setattr(ninja, "outputs", lambda folder: jobs)
+    monkeypatch.setattr(ninja, "time", SimpleNamespace(monotonic=clock.__next__))
+    progress = ninja.Progress(tmp_path)
+    for number, job in enumerate(jobs[:26], 1):
+        with (tmp_path / "costs.jsonl").open("a") as rows:
+            print(json.dumps([job, 30, 1]), file=rows)
+        progress(f"[{number}/46] Building CUDA object {job}")
+    assert capsys.readouterr().out.endswith("[26/46] 80 min gone, about 20 min left\n")

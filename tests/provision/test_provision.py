@@ -1,6 +1,7 @@
 import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -91,6 +92,30 @@ def test_a_lock_of_format_1_opens_however_it_was_saved(empty):
     path.write_text("{")
     with pytest.raises(UsageError, match="nox -s lock -- demo"):
         locks.read("demo")
+
+
+def test_a_kit_that_lost_a_file_is_provided_again(empty, mirror):
+    tool_file = kits.provide("demo", empty) / "bin/tool"
+    tool_file.unlink()
+    with pytest.raises(UnreachableError, match="without --offline"):
+        kits.provide("demo", Cache(empty.root, offline=True))
+    assert tool_file.parent.is_dir()
+    kits.provide("demo", empty)
+    assert tool_file.read_bytes() == b"tool" * 5000
+
+
+@pytest.mark.parametrize("ordered", [True, False], ids=["new lock", "lock without the mark"])
+def test_reordering_a_take_gives_another_kit_and_locking_again_does_not(empty, ordered):
+    (item,) = locks.read("demo").downloads
+    locks.path_of("demo").unlink()
+    locks.write(Lock("demo", [item], ordered=ordered))
+    first = kits.provide("demo", empty)
+    assert not locks.write(Lock("demo", [item]))
+    assert kits.folder_of("demo", empty) == first
+
+    assert locks.write(Lock("demo", [replace(item, take=dict(reversed(item.take.items())))]))
+    assert (kits.provide("demo", empty) / "doc/readme").exists()
+    assert not (first / "doc").exists()
 
 
 def test_absolute_links_are_mended(tmp_path):

@@ -49,6 +49,8 @@ def _passed_on(config_settings: Settings | None) -> Settings:
 def _hook(name: str, project: dict[str, Any], arguments: list[object], tools: Path | None) -> str:
     """scikit-build-core reads its process's folder and environment, so it gets its own process."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("CMAKE_")}
+    # CMake would install under it, and leave the wheel empty.
+    env.pop("DESTDIR", None)
     env[metadata.VARIABLE] = json.dumps(project)
     if tools:
         env["PATH"] = f"{tools}{os.pathsep}{env.get('PATH', os.defpath)}"

@@ -22,6 +22,8 @@ AMBIENT = re.compile(
 )
 # Jobs that wait at the launcher's gate, so that a small one can pass a large one.
 WAITING = 4
+# The time left follows the pace of this long: several of the longest jobs.
+PACE_SECONDS = 600
 STOPPED = "The build stopped, and the output above says why. The next run resumes from here."
 MEMORY_ADVICE = (
     "Close other programs, or add swap on a disk (zram is not extra memory):\n"
@@ -117,6 +119,8 @@ class Progress:
         self.weights = {o: (self.known.get(o) or costs.guess(o)).seconds for o in outputs(folder)}
         self.left = {o for o in self.weights if not (folder / "ort" / o).exists()}
         self.started = self.shown = time.monotonic()
+        # Times, each with the weight that had been compiled by then.
+        self.marks = [(self.started, 0.0)]
         self.interval = 1 if sys.stdout.isatty() else 60
 
     def __call__(self, line: str) -> None:
@@ -132,9 +136,15 @@ class Progress:
         if not (done := sum(self.weights.get(name, 0) for name, _ in compiled)):
             return
         self.shown, elapsed = now, now - self.started
+        if done > self.marks[-1][1]:
+            self.marks.append((now, done))
+        while len(self.marks) > 2 and now - self.marks[1][0] >= PACE_SECONDS:
+            del self.marks[0]
+        since, done_then = self.marks[0]
+        pace = (now - since) / (done - done_then)
         # Ninja knows how many stale objects it will redo, but not which.
         stale = max(0, total - finished - len(self.left)) * done / finished
-        left = (sum(self.weights[name] for name in self.left) + stale) * elapsed / done
+        left = (sum(self.weights[name] for name in self.left) + stale) * pace
         text = f"[{finished}/{total}] {elapsed / 60:.0f} min gone, about {left / 60:.0f} min left"
         print(f"\r{text}\033[K" if self.interval == 1 else f"{text}\n", end="", flush=True)
 

@@ -80,7 +80,9 @@ def _compiler(plan: Plan) -> Iterator[str]:
 def _machine(plan: Plan) -> Iterator[str]:
     machine, target = plan.host.machine, plan.target
     installed = plan.gpu and not plan.options.cuda_root
-    if machine.jetson and installed and not plan.native:
+    # The builder's container sees a Jetson's chip, but has no JetPack that could be the wrong one.
+    has_jetpack = machine.jetson and (machine.l4t or machine.cuda)
+    if has_jetpack and installed and not plan.native:
         yield (
             f"This is {machine.release or 'a Jetson'} with SM {machine.sm or 'unknown'}, and "
             f"{target.name} is for {target.title}. Use `nox -s build` for this machine's wheel, "

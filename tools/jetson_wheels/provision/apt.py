@@ -6,10 +6,15 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ..system import archives, processes
-from ..system.errors import UnreachableError
-from ..system.project import setting
+from ..system.errors import BuildError, UnreachableError
+from ..system.project import read_text, setting
+
+TEMPLATES = "usr/share/python-apt/templates"
+# Ubuntu 26.04 spells it in lower case.
+TEMPLATE = "[Dd]ebian.info"
 
 
 class PrivateApt:
@@ -34,7 +39,8 @@ class PrivateApt:
         if arch != "source":
             options["APT::Architecture"] = options["APT::Architectures"] = arch
         self.options = [f"-o{key}={value}" for key, value in options.items()]
-        self.run("apt-get", "update")
+        # One dead source among the machine's must not hide the others' packages.
+        processes.run(["apt-get", *self.options, "update"], cwd=state, check=bool(sources))
 
     def run(self, program: str, *arguments: str) -> str:
         return processes.run([program, *self.options, *arguments], cwd=self.state).stdout
@@ -51,7 +57,8 @@ def own_mirror() -> str | None:
     if release["ID"] != "debian":
         return None
     listing = processes.run(
-        ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"]
+        ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"],
+        check=False,
     ).stdout
     suites = (release.get("VERSION_CODENAME"), "stable", "testing", "unstable", "sid")
     for uri, _, suite in (row.partition(" ") for row in listing.splitlines()):
@@ -61,22 +68,46 @@ def own_mirror() -> str | None:
     return None
 
 
-@functools.cache
 def mirror() -> str:
-    """A Debian mirror, also on Ubuntu, whose python-apt-common package records Debian's."""
-    if found := own_mirror():
-        return found
-    if not shutil.which("apt-get"):
+    """A Debian mirror, also on Ubuntu."""
+    return own_mirror() or _main_mirror("DEBIAN_MIRROR")
+
+
+def service(name: str) -> str:
+    """Debian's `archive` or `snapshot` service. Each is beside its main mirror, by that name."""
+    key = f"DEBIAN_{name.upper()}"
+    if given := setting(key):
+        return given.rstrip("/")
+    domain = str(urlsplit(_main_mirror(key)).hostname).split(".")[-2:]
+    return f"https://{'.'.join([name, *domain])}"
+
+
+def _main_mirror(instead: str) -> str:
+    try:
+        return _recorded()
+    except BuildError as error:
         raise UnreachableError(
-            "The compiler comes from Debian's packages, and this machine has no apt to name a "
-            "mirror. Set JETSON_WHEELS_DEBIAN_MIRROR to the address of one."
-        )
+            f"Some kits come from Debian's packages, and apt could not say where those are: {error}"
+            f"\nSet JETSON_WHEELS_{instead} to the address."
+        ) from None
+
+
+@functools.cache
+def _recorded() -> str:
     with tempfile.TemporaryDirectory() as scratch:
-        return recorded_mirror(Path(scratch))
+        return _address_in(Path("/", TEMPLATES)) or recorded_mirror(Path(scratch))
+
+
+def _address_in(folder: Path) -> str | None:
+    text = "".join(map(read_text, folder.glob(TEMPLATE)))
+    match = re.search(r"^BaseURI: (\S+)", text, re.M)
+    return match[1] if match else None
 
 
 def recorded_mirror(scratch: Path) -> str:
+    """Debian's main mirror, as the python-apt-common package of Debian and Ubuntu records it."""
     PrivateApt(scratch).run("apt-get", "download", "python-apt-common")
-    take = {"usr/share/python-apt/templates/Debian.info": "Debian.info"}
-    archives.unpack(next(scratch.glob("*.deb")), scratch, take)
-    return str(re.findall(r"^BaseURI: (\S+)", (scratch / "Debian.info").read_text(), re.M)[0])
+    archives.unpack(next(scratch.glob("*.deb")), scratch, {f"{TEMPLATES}/{TEMPLATE}": "found/"})
+    if found := _address_in(scratch / "found"):
+        return found
+    raise BuildError("python-apt-common names no mirror of Debian's.")

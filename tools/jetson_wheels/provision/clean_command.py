@@ -18,7 +18,10 @@ def _parts(cache: Cache) -> dict[str, tuple[list[Path], str]]:
     scratch += [*cache.root.glob(".finish-*"), *cache.root.glob(".wheel-*")]
     return {
         "builds": ([cache.builds], "build folders; ccache refills one in minutes"),
-        "kits": ([cache.kits], "toolchains and sources; downloaded again"),
+        "kits": (
+            [cache.kits, cache.root / "inventories"],
+            "toolchains and sources; downloaded again",
+        ),
         "ccache": ([cache.root / "ccache"], "compiled objects; compiled again, which takes hours"),
         "downloads": ([cache.downloads, *scratch], "archives, package lists and leftovers"),
     }

@@ -4,6 +4,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
@@ -21,6 +22,8 @@ from .locks import Download
 JETPACK_REPOSITORY = "https://repo.download.nvidia.com/jetson"
 ATTEMPTS = 4
 PROBE_SECONDS = 4
+# Seconds to connect, and to wait for more bytes.
+TIMEOUT = (10, 180)
 
 
 def conda_channel() -> str:
@@ -67,17 +70,55 @@ def _unreachable(item: Download, reason: str) -> UnreachableError:
     )
 
 
-def _get(item: Download, url: str, to: Path) -> None:
+def _get(item: Download, url: str, to: Path) -> bool:
+    """False if the server says that it has no such file."""
     for attempt in range(1, ATTEMPTS + 1):
         try:
-            pooch.HTTPDownloader(sys.stdout.isatty(), 1 << 18, timeout=(10, 180))(url, to, None)
-            return
+            pooch.HTTPDownloader(sys.stdout.isatty(), 1 << 18, timeout=TIMEOUT)(url, to, None)
+            break
         except requests.RequestException as error:
-            refused = error.response is not None and error.response.status_code in (401, 403, 404)
-            if refused or attempt == ATTEMPTS:
+            status = error.response.status_code if error.response is not None else None
+            if status == 404:
+                return False
+            if status in (401, 403) or attempt == ATTEMPTS:
                 raise _unreachable(item, _reason(error)) from None
             say(f"  {_reason(error)}; trying again")
             time.sleep(attempt / 2)
+    return True
+
+
+def _in_archive(item: Download) -> Iterator[str]:
+    yield f"{apt.service('archive')}/debian/{quote(item.path)}"
+
+
+def _in_snapshots(item: Download) -> Iterator[str]:
+    service = apt.service("snapshot")
+    kind, listing = (
+        ("binary", "binfiles") if item.path.endswith(".deb") else ("package", "srcfiles")
+    )
+    url = f"{service}/mr/{kind}/{quote(item.name)}/{quote(item.version)}/{listing}?fileinfo=1"
+    response = requests.get(url, timeout=TIMEOUT)
+    response.raise_for_status()
+    for sha1, copies in response.json().get("fileinfo", {}).items():
+        if any(copy.get("name") == item.file_name for copy in copies):
+            yield f"{service}/file/{quote(sha1)}"
+
+
+def _download(item: Download, url: str, to: Path) -> None:
+    """Debian's mirrors drop old files. The lock's hash makes any other copy as good."""
+    if _get(item, url, to):
+        return
+    reasons = ["HTTP 404"]
+    keepers = {"archive": _in_archive, "snapshot": _in_snapshots}
+    for name, addresses in keepers.items() if item.registry == "debian" else ():
+        say(f"  Not there; trying Debian's {name} service")
+        try:
+            if any(_get(item, address, to) for address in addresses(item)):
+                return
+            reasons.append(f"not in Debian's {name} service")
+        except (requests.RequestException, UnreachableError):
+            reasons.append(f"none from the {name} service, JETSON_WHEELS_DEBIAN_{name.upper()}")
+    raise _unreachable(item, "; ".join(reasons))
 
 
 def pip_download(requirement: str, python: str, platforms: list[str], folder: Path) -> Path:
@@ -121,7 +162,7 @@ def fetch(item: Download, cache: Cache) -> Path:
         elif isinstance(source, Path):
             shutil.copyfile(source, partial)
         else:
-            _get(item, source, partial)
+            _download(item, source, partial)
         if (actual := files.sha256(partial)) != item.sha256:
             raise BuildError(
                 f"{item.file_name} has the wrong SHA-256.\n  locked:   {item.sha256}\n"

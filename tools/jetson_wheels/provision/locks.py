@@ -1,7 +1,8 @@
 """Reads and writes locks/<kit>.json."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from ..system import files
@@ -34,9 +35,15 @@ class Lock:
     downloads: list[Download]
     # The kit's programs run on the C library inside it, not the machine's.
     own_loader: bool = False
+    # The first match in a `take` wins, so its order counts. A lock without this mark was written
+    # when it did not, and keeps the key under which caches hold its kit.
+    ordered: bool = True
 
     @property
     def identity(self) -> str:
+        if self.ordered:
+            takes = [(item.sha256, tuple(item.take.items())) for item in self.downloads]
+            return files.short_hash(takes, self.own_loader)
         content = [(item.sha256, sorted(item.take.items())) for item in self.downloads]
         return files.short_hash(content, self.own_loader)
 
@@ -58,7 +65,8 @@ def read(kit: str) -> Lock:
         data = json.loads(read_text(path))
         if data["format"] != FORMAT:
             raise UsageError(f"{path} has format {data['format']}. Update this checkout.")
-        return Lock(kit, [Download(**item) for item in data["downloads"]], data["own_loader"])
+        downloads = [Download(**item) for item in data["downloads"]]
+        return Lock(kit, downloads, data["own_loader"], data.get("ordered", False))
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise UsageError(
             f"The lock {path} cannot be read ({error}). Write it with `nox -s lock -- {kit}`."
@@ -66,6 +74,12 @@ def read(kit: str) -> Lock:
 
 
 def write(lock: Lock) -> bool:
+    """Says whether the lock changed."""
+    with suppress(UsageError):
+        # As text, because dictionaries are equal in any order.
+        if repr(replace(read(lock.kit), ordered=lock.ordered)) == repr(lock):
+            return False
     rows = ",\n".join(f"  {json.dumps(asdict(item))}" for item in lock.downloads)
     head = f'"format": {FORMAT}, "own_loader": {json.dumps(lock.own_loader)}'
+    head += f', "ordered": {json.dumps(lock.ordered)}'
     return files.write(path_of(lock.kit), f'{{{head}, "downloads": [\n{rows}\n]}}\n')

@@ -13,7 +13,7 @@ from ..system import archives, files, processes
 from ..system.cache import Cache
 from ..system.errors import BuildError, UnreachableError, UsageError
 from ..system.project import ROOT, read_text, say
-from . import apt, kits
+from . import kits
 
 SUBMODULE = "vendor/onnxruntime"
 # Other languages and test data are most of the repository, and no part of the build.
@@ -69,8 +69,7 @@ def choose(options: Options, line: Line, cache: Cache) -> Origin:
         return Origin("ref", ref, version, f"{ref} of the upstream repository, unpinned")
     kind = options.origin
     if kind is None:
-        by_debian = line.debian_kit and (kits.present(line.debian_kit, cache) or apt.own_mirror())
-        kind = "debian" if by_debian and not _checked_out() else "upstream"
+        kind = "debian" if line.debian_kit and not _checked_out() else "upstream"
     if kind == "upstream":
         how = "the submodule" if _checked_out() else "a shallow checkout of the submodule"
         return Origin(kind, line.commit, line.version, f"upstream, from {how}")

@@ -1,6 +1,7 @@
 """The virtual environments of the nox sessions. This runs before anything is installed."""
 
 import fcntl
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -8,6 +9,13 @@ from pathlib import Path
 from . import processes
 from .errors import UnreachableError
 from .project import ROOT, say, setting
+
+
+def clean_variables() -> dict[str, str]:
+    """Without those that make pip skip a package, or put it somewhere else."""
+    dropped = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_NO_DEPS")
+    kept = {name: value for name, value in os.environ.items() if name not in dropped}
+    return {**kept, "PIP_USER": "0"}
 
 
 def provide(name: str, requirements: list[str], offline: bool, base: Path | None = None) -> Path:
@@ -25,7 +33,8 @@ def provide(name: str, requirements: list[str], offline: bool, base: Path | None
             shutil.rmtree(folder, ignore_errors=True)
             # virtualenv comes with nox, and Debian leaves venv's pip to another package.
             maker = [str(base), "-m", "venv"] if base else [sys.executable, "-m", "virtualenv"]
-            processes.run([*maker, folder])
-            processes.run([python, "-m", "pip", "install", "--no-compile", *requirements])
+            env = clean_variables()
+            processes.run([*maker, folder], env=env)
+            processes.run([python, "-m", "pip", "install", "--no-compile", *requirements], env=env)
             stamp.write_text(wanted)
     return python
