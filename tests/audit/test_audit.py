@@ -1,20 +1,25 @@
 """Each rule, against a real binary that breaks it."""
 
+import json
 import shutil
+import sys
 import zipfile
 from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.version import Version
 
 from jetson_wheels import audit as auditing
 from jetson_wheels.audit import elf
 from jetson_wheels.audit.libraries import Places
+from jetson_wheels.package import manifest
 from jetson_wheels.provision import host
 from jetson_wheels.spec import targets
 from jetson_wheels.system import wheels
 from jetson_wheels.system.cache import Cache
+from jetson_wheels.system.project import ROOT
 from support import edit, run, tool
 
 JP62 = targets.get("jp62")
@@ -180,17 +185,86 @@ def test_a_renamed_wheel(wheel):
         assert cause in wheel.problems()
 
 
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [("__init__.py", "has no onnxruntime/__init__.py"), ("capi/*pybind11*", "no Python binding")],
+)
+def test_a_wheel_that_could_not_be_imported(wheel, pattern, cause):
+    next(wheel.tree.glob(f"onnxruntime/{pattern}")).unlink()
+    assert cause in wheel.problems()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("Version: 1.21.0", "Version: 1.22.0", "METADATA says version '1.22.0+"),
+        ("Name: onnxruntime-gpu", "Name: other", "METADATA says the name 'other'"),
+        ("Name: ", f"X: {'x' * (16 << 20)}\nName: ", "METADATA is larger than the limit"),
+    ],
+    ids=["version", "name", "size"],
+)
+def test_metadata_that_disagrees(wheel, old, new, cause):
+    edit(next(wheel.tree.glob("*.dist-info/METADATA")), old, new)
+    assert cause in wheel.problems()
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"machine": "x86_64"}, "says machine x86_64"),
+        ({"python": "cp312"}, "says python cp312"),
+        ({"target": "jp70"}, "says target jp70"),
+        ({"sms": [72]}, "says SMs [72]"),
+        ({"providers": {"CPUExecutionProvider": []}}, "says providers CPUExecutionProvider, and"),
+        (
+            {"providers": {"CPUExecutionProvider": [], "CUDAExecutionProvider": []}},
+            "needs libcudart.so.12",
+        ),
+    ],
+    ids=str,
+)
+def test_a_manifest_that_disagrees(wheel, changes, cause):
+    path = next(wheel.tree.glob("*.dist-info/jetson-manifest.json"))
+    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+    assert cause in wheel.problems()
+
+
+def test_a_fault_in_the_audits_reader_does_not_reach_the_manifest(wheel, monkeypatch):
+    monkeypatch.setattr(elf, "_gpu_code", lambda data: [(elf.MACHINE_CODE, 72)])
+    assert manifest.describe("x", Version("1"), "cp310", JP62, wheel.tree, {}).sms == [87]
+    assert "The manifest says SMs [87], and the binaries [72]" in wheel.problems()
+
+
+def test_a_member_larger_than_the_memory_is_judged(built, cache, tmp_path):
+    path = shutil.copy(built.wheel, tmp_path)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        # A member that RECORD lists, so that it is hashed.
+        with pytest.warns(UserWarning, match="Duplicate name"):
+            member = archive.open("onnxruntime/LICENSE", "w")
+        with member:
+            member.writelines([bytes(1 << 20)] * 700)
+    capped = [
+        "sh",
+        "-c",
+        'ulimit -v 600000 && exec "$@"',
+        "sh",
+        sys.executable,
+        ROOT / "tools/run.py",
+    ]
+    assert "wrong hash or size for onnxruntime/LICENSE" in run(*capped, "audit", path, ok=False)
+
+
 def test_a_bad_record(built, cache, tmp_path):
     changed = {"onnxruntime/LICENSE": b"changed", "added.py": b""}
     with (
         zipfile.ZipFile(built.wheel) as old,
         zipfile.ZipFile(tmp_path / built.wheel.name, "w") as new,
     ):
-        for name in {*old.namelist(), *changed} - {"onnxruntime/__init__.py"}:
+        for name in {*old.namelist(), *changed} - {"onnxruntime/ThirdPartyNotices.txt"}:
             new.writestr(name, changed[name] if name in changed else old.read(name))
     assert audit(tmp_path / built.wheel.name, JP62).problems == [
         "RECORD does not list added.py",
-        "RECORD lists onnxruntime/__init__.py, which is not in the wheel",
+        "RECORD lists onnxruntime/ThirdPartyNotices.txt, which is not in the wheel",
         "RECORD has the wrong hash or size for onnxruntime/LICENSE",
     ]
 

@@ -2,16 +2,19 @@
 
 import base64
 import csv
+import fnmatch
 import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.metadata import parse_email
 from packaging.tags import Tag
+from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
 
-from ort_jetson.manifest import FILE_NAME, Manifest, ManifestError
+from ort_jetson.manifest import CPU, CUDA, FILE_NAME, MAX_BYTES, TENSORRT, Manifest, ManifestError
 from ort_jetson.versions import numbers
 
 from ..spec import targets
@@ -24,6 +27,8 @@ from ..system.project import read_text
 from . import elf
 from .elf import Binary
 
+# Of each file in .dist-info. A real RECORD is about 40 kB.
+MAX_METADATA_BYTES = 16 << 20
 LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 
 
@@ -65,6 +70,34 @@ def target_of(package: Path, named: str | None = None) -> Target:
     return replace(target, ort=lines.get(version.public, target.ort))
 
 
+def _digest(algorithm: str, path: Path) -> str:
+    digest = hashlib.new(algorithm)
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return f"{algorithm}={base64.urlsafe_b64encode(digest.digest()).decode().rstrip('=')}"
+
+
+def _identity(claim: Claim, info: Path) -> Iterator[str]:
+    fields, _ = parse_email((info / "METADATA").read_bytes())
+    name, version = fields.get("name", ""), fields.get("version", "")
+    if canonicalize_name(name) != claim.name:
+        yield f"METADATA says the name {name!r}, and the file's name {claim.name}"
+    if canonicalize_version(version) != canonicalize_version(claim.version):
+        yield f"METADATA says version {version!r}, and the name {claim.version}"
+
+
+def _essentials(claim: Claim, folder: Path, binaries: list[Binary]) -> Iterator[str]:
+    paths = [binary.path for binary in binaries]
+    if claim.python:
+        if not (folder / "onnxruntime/__init__.py").is_file():
+            yield "The wheel has no onnxruntime/__init__.py"
+        if not fnmatch.filter(paths, "onnxruntime/capi/onnxruntime_pybind11_state*.so"):
+            yield "The wheel has no Python binding, onnxruntime/capi/onnxruntime_pybind11_state"
+    elif not claim.tags and not fnmatch.filter(paths, "*/lib/libonnxruntime.so*"):
+        yield "The tarball has no lib/libonnxruntime.so"
+
+
 def _record(folder: Path, info: Path) -> Iterator[str]:
     own = f"{info.name}/RECORD"
     rows = {row[0]: row for row in csv.reader(read_text(info / "RECORD").splitlines()) if row}
@@ -75,10 +108,9 @@ def _record(folder: Path, info: Path) -> Iterator[str]:
         yield f"RECORD lists {name}, which is not in the wheel"
     for name in sorted(present & rows.keys() - {own}):
         _, stated, size, *_ = [*rows[name], "", ""]
-        algorithm, data = stated.partition("=")[0], (folder / name).read_bytes()
+        algorithm, path = stated.partition("=")[0], folder / name
         algorithm = algorithm if algorithm in ("sha384", "sha512") else "sha256"
-        digest = base64.urlsafe_b64encode(hashlib.new(algorithm, data).digest()).rstrip(b"=")
-        if stated != f"{algorithm}={digest.decode()}" or size not in ("", str(len(data))):
+        if stated != _digest(algorithm, path) or size not in ("", str(path.stat().st_size)):
             yield f"RECORD has the wrong hash or size for {name}"
 
 
@@ -111,6 +143,10 @@ def _metadata(claim: Claim, folder: Path, binaries: list[Binary], target: Target
     ):
         yield "A wheel needs one .dist-info folder with RECORD, WHEEL and METADATA"
         return
+    if large := [p.name for p in infos[0].iterdir() if p.stat().st_size > MAX_METADATA_BYTES]:
+        yield f"{large[0]} is larger than the limit of {MAX_METADATA_BYTES >> 20} MiB"
+        return
+    yield from _identity(claim, infos[0])
     try:
         yield from _record(folder, infos[0])
     except csv.Error as error:
@@ -118,17 +154,43 @@ def _metadata(claim: Claim, folder: Path, binaries: list[Binary], target: Target
     yield from _tags(claim, infos[0], binaries, target)
 
 
-def _manifest(claim: Claim, folder: Path, binaries: list[Binary]) -> Iterator[str]:
+def _manifest(claim: Claim, folder: Path, binaries: list[Binary], target: Target) -> Iterator[str]:
     for path in folder.glob(f"*/{FILE_NAME}"):
         try:
-            manifest = Manifest.from_json(path.read_bytes())
+            with path.open("rb") as stream:
+                manifest = Manifest.from_json(stream.read(MAX_BYTES + 1))
         except ManifestError as error:
             yield f"{FILE_NAME}: {error}"
             continue
-        if manifest.version != str(claim.version):
-            yield f"The manifest says version {manifest.version}, and the name {claim.version}"
-        if set(manifest.sms) != (sms := {sm for binary in binaries for sm in binary.sms}):
-            yield f"The manifest says SMs {list(manifest.sms)}, and the binaries {sorted(sms)}"
+        named = {"name": claim.name, "version": str(claim.version)}
+        if claim.python:
+            named["python"] = targets.python_tag(claim.python)
+        for key, value in named.items():
+            if getattr(manifest, key) != value:
+                yield f"The manifest says {key} {getattr(manifest, key)}, and the name {value}"
+        if manifest.target != target.name:
+            yield f"The manifest says target {manifest.target}, not {target.name}"
+        yield from _manifest_and_binaries(manifest, binaries)
+
+
+def _manifest_and_binaries(manifest: Manifest, binaries: list[Binary]) -> Iterator[str]:
+    if manifest.machine not in (machines := sorted({binary.machine for binary in binaries})):
+        yield f"The manifest says machine {manifest.machine}, and the binaries {machines}"
+    if set(manifest.sms) != (sms := {sm for binary in binaries for sm in binary.sms}):
+        yield f"The manifest says SMs {list(manifest.sms)}, and the binaries {sorted(sms)}"
+    if manifest.flash_attention and not any(binary.flash_attention for binary in binaries):
+        yield "The manifest says flash attention, which the binaries do not have"
+    by_name = {binary.name: binary for binary in binaries}
+    libraries = {CUDA: "cuda", TENSORRT: "tensorrt"}
+    found = {p: by_name.get(f"libonnxruntime_providers_{n}.so") for p, n in libraries.items()}
+    present = {provider: binary for provider, binary in found.items() if binary}
+    if set(manifest.providers) != {CPU, *present}:
+        said, built = ", ".join(manifest.providers), ", ".join([CPU, *present])
+        yield f"The manifest says providers {said}, and the binaries {built}"
+    for provider, binary in present.items():
+        for soname in binary.needed:
+            if soname not in (*by_name, *manifest.providers.get(provider, binary.needed)):
+                yield f"The manifest does not say that {provider} needs {soname}"
 
 
 def _runs(built: set[int], sm: int, target: Target) -> bool:
@@ -161,5 +223,6 @@ def _providers(claim: Claim, binaries: list[Binary], target: Target) -> Iterator
 def check(claim: Claim, folder: Path, binaries: list[Binary], target: Target) -> Iterator[str]:
     if claim.tags:
         yield from _metadata(claim, folder, binaries, target)
-    yield from _manifest(claim, folder, binaries)
+    yield from _essentials(claim, folder, binaries)
+    yield from _manifest(claim, folder, binaries, target)
     yield from _providers(claim, binaries, target)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..plan import Plan
 from ..provision import locks
+from ..spec.schema import OptionGroup
 from . import toolchain
 from .source import DEPENDENCIES
 
@@ -41,7 +42,7 @@ def _dependencies(plan: Plan, source: Path) -> dict[str, object]:
     }
 
 
-def _of_line(plan: Plan, group: str) -> dict[str, str]:
+def _of_line(plan: Plan, group: OptionGroup) -> dict[str, str]:
     values = {
         "protoc": plan.folder / "toolchain/tools/usr/bin/protoc",
         "cudnn_home": plan.folder / "cudnn",

@@ -100,7 +100,7 @@ def finish(
         tags = [f"{python}-{python}-{platform}" for platform in target.platform_tags]
         info = _relabel(tree, label.distribution, version, tags)
         project = label.distribution.replace("_", "-")
-        facts = manifest.describe(project, version, python, target, elf.read_all(tree)[0], record)
+        facts = manifest.describe(project, version, python, target, tree, record)
         (info / FILE_NAME).write_text(facts.to_json())
         wheels.pack(tree, made.wheel)
         tarball.make(tree / "onnxruntime", headers, facts, made.tarball)

@@ -1,14 +1,15 @@
-"""Reads a wheel's manifest off its binaries."""
+"""Reads a wheel's manifest off its binaries, with the helper's reader. The audit has another."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
+from ort_jetson.board import elf
 from ort_jetson.manifest import CPU, Manifest
+from ort_jetson.versions import within
 
-from ..audit import elf
-from ..audit.elf import Binary
 from ..spec.targets import Target
 from .pack import PROVIDER_LIBRARIES
 
@@ -18,16 +19,19 @@ def describe(
     version: Version,
     python_tag: str,
     target: Target,
-    binaries: list[Binary],
+    tree: Path,
     record: Mapping[str, Any],
 ) -> Manifest:
-    own = {binary.soname or binary.name for binary in binaries}
+    binaries = {
+        path: elf.read(path) for path in sorted(tree.rglob("*.so*")) if elf.machine_of(path)
+    }
     provider_of = {library: provider for provider, library in PROVIDER_LIBRARIES.items()}
     providers: dict[str, set[str]] = {}
-    for binary in binaries:
-        providers.setdefault(provider_of.get(binary.name, CPU), set()).update(
-            set(binary.needed) - own
-        )
+    for path, binary in binaries.items():
+        outside = [n for n in binary.needed if not any(within(own.name, [n]) for own in binaries)]
+        providers.setdefault(provider_of.get(path.name, CPU), set()).update(outside)
+    versions = tuple(version for binary in binaries.values() for version in binary.requires)
+    code = {path: elf.gpu_code(path) for path in binaries}
     needed = {soname for sonames in providers.values() for soname in sonames}
     return Manifest(
         name=name,
@@ -36,15 +40,15 @@ def describe(
         title=target.title,
         machine=target.machine,
         python=python_tag,
-        glibc=elf.floor(binaries, "GLIBC"),
-        glibcxx=elf.floor(binaries, "GLIBCXX"),
-        cxxabi=elf.floor(binaries, "CXXABI"),
+        glibc=elf.newest(versions, "GLIBC"),
+        glibcxx=elf.newest(versions, "GLIBCXX"),
+        cxxabi=elf.newest(versions, "CXXABI"),
         l4t=target.l4t,
         cuda=target.cuda if len(providers) > 1 else None,
-        sms=sorted({sm for binary in binaries for sm in binary.sms}),
-        ptx=sorted({sm for binary in binaries for sm in binary.ptx}),
+        sms=sorted({sm for sms, _ in code.values() for sm in sms}),
+        ptx=sorted({sm for _, ptx in code.values() for sm in ptx}),
         providers={provider: sorted(sonames) for provider, sonames in providers.items()},
         packages={soname: deb for soname, deb in target.libraries.items() if soname in needed},
-        flash_attention=any(binary.flash_attention for binary in binaries),
+        flash_attention=any(b"flash_fwd_kernel" in p.read_bytes() for p in code if any(code[p])),
         build=record,
     )

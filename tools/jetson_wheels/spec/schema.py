@@ -13,6 +13,7 @@ from ..system.project import ROOT
 
 Count = Annotated[int, Field(ge=1)]
 Dotted = Annotated[str, Field(pattern=r"^\d+(\.\d+)*$")]
+OptionGroup = Literal["always", "gpu", "tensorrt", "tuning"]
 Soname = Annotated[str, Field(pattern=r"\.so")]
 
 
@@ -88,9 +89,7 @@ class Line:
     options: dict[str, str] = field(default_factory=dict)
     # The line whose `cmake` table this one uses, unless it has its own.
     based_on: str | None = None
-    cmake: dict[Literal["always", "gpu", "tensorrt", "tuning"], dict[str, str]] = field(
-        default_factory=dict
-    )
+    cmake: dict[OptionGroup, dict[str, str]] = field(default_factory=dict)
     kits: dict[str, str] = field(default_factory=dict)
     recipes: dict[str, _Recipe] = field(default_factory=dict)
     refused_on_cuda: dict[str, str] = field(default_factory=dict)

@@ -31,6 +31,9 @@ def reported() -> Iterator[None]:
     except (BuildError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(getattr(error, "exit_code", 1)) from None
+    except MemoryError:
+        print("error: Out of memory. Close other programs, or raise the limit.", file=sys.stderr)
+        raise SystemExit(1) from None
     except KeyboardInterrupt:
         print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)
         raise SystemExit(130) from None
