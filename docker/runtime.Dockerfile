@@ -1,8 +1,8 @@
 # A runtime image with the wheel. Build it from the top of the checkout; it needs no GPU:
 #   docker build -f docker/runtime.Dockerfile --secret id=netrc,src=$HOME/.netrc \
 #     --build-arg INDEX=https://wheels.example.com/ --build-arg TARGET=jp62 .
-# The base must have the target's CUDA, cuDNN and TensorRT libraries.
-ARG BASE=nvcr.io/nvidia/l4t-tensorrt:r10.3.0-runtime
+# The base must have the target's CUDA, cuDNN and TensorRT libraries. l4t-jetpack has all three.
+ARG BASE=nvcr.io/nvidia/l4t-jetpack:r36.4.0
 FROM ${BASE}
 
 RUN apt-get update \

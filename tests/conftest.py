@@ -44,7 +44,7 @@ def new_cache(kit, tmp_path_factory):
     def make(*more):
         root = tmp_path_factory.mktemp("cache")
         (root / "kits").mkdir()
-        for folder in (*map(kit, roles), *more):
+        for folder in {*map(kit, roles), *more}:
             (root / "kits" / folder.name).symlink_to(folder)
         (SHARED.root / "pycache").mkdir(exist_ok=True)
         (root / "pycache").symlink_to(SHARED.root / "pycache")

@@ -22,7 +22,9 @@ from jetson_wheels.system.errors import BuildError, UsageError
 from ort_jetson.index.catalog import Catalog
 from ort_jetson.manifest import Manifest
 from small_files import gpu_wheel, manifest, wheel
+from support import tar_bytes
 
+TARBALL = tar_bytes({"top/jetson-manifest.json": b"{}"}, "w:gz")
 MARKUP = '<script>alert("x")</script> & $sections'
 
 
@@ -80,7 +82,7 @@ def house(tmp_path):
     gpu_wheel(folder / "x86", manifest())
     wheel(folder / "jp62", "onnxruntime", "1.21.0+jp62.cpu.1")
     wheel(folder / "jp62/symbols", "stray", "1")
-    (folder / "jp62/onnxruntime-gpu-1.21.0+jp62.1-linux-aarch64.tar.gz").write_bytes(b"tarball")
+    (folder / "jp62/onnxruntime-gpu-1.21.0+jp62.1-linux-aarch64.tar.gz").write_bytes(TARBALL)
     return folder
 
 
@@ -107,7 +109,7 @@ def test_each_target_has_its_own_index(out, tmp_path):
     moved = shutil.move(out, tmp_path / "a stick")
     tarball = "onnxruntime-gpu-1.21.0+jp62.1-linux-aarch64.tar.gz"
     assert tarball in follow_links(moved)
-    assert hashlib.sha256(b"tarball").hexdigest() in Page(moved / "index.html").text
+    assert hashlib.sha256(TARBALL).hexdigest() in Page(moved / "index.html").text
     assert [w.manifest for w in Catalog(str(moved), tmp_path).gpu_wheels] == [jp62(), manifest()]
 
 
@@ -266,3 +268,55 @@ def test_bad_wheels_and_options(tmp_path):
     refused("Keep the name", renamed)
     path.write_bytes(path.read_bytes()[:-30])
     refused("cut short", path)
+
+
+def flipped(data, at):
+    return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "words"),
+    [
+        ("*gpu*.whl", lambda data: flipped(data, 100), "fails its CRC"),
+        ("onnxruntime-1.21.0+jp62.1-*", lambda data: data[:-30], "not a whole wheel"),
+        ("*.tar.gz", lambda data: b"", "not a whole tarball"),
+        ("*.tar.gz", lambda data: data[:-4], "not a whole tarball"),
+        ("*.tar.gz", lambda data: flipped(data, len(data) - 6), "not a whole tarball"),
+        ("*.tar.gz", lambda data: tar_bytes({}, "w:gz"), "has no jetson-manifest.json"),
+    ],
+)
+def test_a_damaged_copy_does_not_take_the_good_ones_name(house, tmp_path, pattern, damage, words):
+    wheel(house / "jp62", "onnxruntime", "1.21.0+jp62.1")
+    (path,) = (house / "jp62").glob(pattern)
+    good = path.read_bytes()
+    path.write_bytes(damage(good))
+    with pytest.raises(BuildError, match=words):
+        add(tmp_path / "site", house)
+    path.write_bytes(good)
+    add(tmp_path / "site", house)
+    assert (tmp_path / "site/files" / path.name).read_bytes() == good
+
+
+def test_a_file_added_to_a_yanked_version_is_yanked(out, tmp_path):
+    def another(label, python):
+        path = gpu_wheel(tmp_path, replace(jp62(label), python=python))
+        add(out, path)
+        return path.name, listed(out)[path.name]["yanked"]
+
+    add(out, "--yank", "1.21.0+jp62.1", "--reason", "wrong results")
+    assert another("1", "cp312")[1] == "wrong results"
+    # One yanked file is not a yanked version.
+    add(out, "--yank", another("2", "cp310")[0])
+    assert another("2", "cp312")[1] is False
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [({"cmake_defines": ["A"]}, "--cmake-define A"), ({"pinned": False}, "unpinned")],
+)
+def test_a_wheel_that_was_not_built_plainly_needs_allow_partial(build, words, tmp_path):
+    path = gpu_wheel(tmp_path, jp62(build=build))
+    with pytest.raises(BuildError, match=f"{words}.*--allow-partial"):
+        add(tmp_path / "site", path)
+    add(tmp_path / "site", path, "--allow-partial")
+    assert path.name in listed(tmp_path / "site")

@@ -8,10 +8,12 @@ import pytest
 
 import loopback
 from environments import Environment, Workshop
+from jetson_wheels.package import fingerprint
 from jetson_wheels.publish import upload_command as publish
+from jetson_wheels.publish.release import command as release
 from jetson_wheels.spec import targets
 from jetson_wheels.system.errors import BuildError, UnreachableError, UsageError
-from small_files import gpu_wheel, manifest
+from small_files import gpu_wheel, manifest, wheel_pair
 from web_server import serve, with_login
 
 VERSION = "1.21.0+jp62.1"
@@ -99,6 +101,11 @@ def test_refusals(url, tmp_path, monkeypatch):
     wrong_sm = gpu_wheel(tmp_path, manifest("1.21.0+jp62.2", sms=[72]))
     refused(BuildError, "lacks TensorRT and flash attention.*--allow-partial", good, lesser)
     refused(BuildError, "no machine code for SM 90", good, wrong_sm, "--allow-partial")
+    tuned = gpu_wheel(tmp_path, manifest("1.21.0+jp62.3", build={"cmake_defines": ["A"]}))
+    refused(BuildError, "built with --cmake-define A.*--allow-partial", good, tuned)
+    cut_twin = wheel_pair(tmp_path, manifest("1.21.0+jp62.4"))
+    (tmp_path / "onnxruntime-1.21.0+jp62.4-py3-none-any.whl").write_bytes(b"PK")
+    refused(BuildError, "py3-none-any.whl is not a whole wheel", cut_twin)
     refused(UsageError, "no login in it", good, to=with_login(url, loopback.LOGIN))
     refused(UsageError, "Give the address that pip uses", good, f"--index={url}packages/absent")
     refused(UnreachableError, "cannot be reached", good, to="http://127.0.0.1:1/")
@@ -111,3 +118,18 @@ def test_refusals(url, tmp_path, monkeypatch):
         refused(UsageError, "takes the login from", good)
     run(url, lesser, "--allow-partial")
     assert lesser.name in stored(tmp_path)
+
+
+def test_a_release_leaves_out_what_the_server_has(url, tmp_path, capsys):
+    target = targets.get("jp62")
+    matrix = ["matrix", "--target=jp6", f"--repository-url={url}"]
+    release.main(matrix)
+    assert '"target": "jp62"' in capsys.readouterr().out
+    described = manifest(
+        f"1.21.0+jp62.{target.build_number}",
+        python="cp310",
+        build={"fingerprint": fingerprint.of(target)},
+    )
+    run(url, gpu_wheel(tmp_path, described, (), target.platform_tags[0]))
+    release.main(matrix)
+    assert capsys.readouterr().out.endswith('is published\n{"include": []}\n')

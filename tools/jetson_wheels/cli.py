@@ -2,7 +2,9 @@
 
 import importlib
 
-from .system.errors import UsageError, reported
+from ort_jetson.errors import Error
+
+from .system.errors import BuildError, UsageError, reported
 
 # Each of these modules has a `main(argv)`, and nothing else imports it.
 COMMANDS = {
@@ -30,4 +32,8 @@ def main(argv: list[str]) -> int:
         if not argv or argv[0] not in COMMANDS:
             raise UsageError(f"Name a command: {', '.join(COMMANDS)}.")
         module = importlib.import_module(f".{COMMANDS[argv[0]]}", __package__)
-        return int(module.main(argv[1:]))
+        try:
+            return int(module.main(argv[1:]))
+        except Error as error:
+            # From the helper's readers, such as that of a manifest.
+            raise BuildError(str(error)) from None

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from typing import Any
 
 from ort_jetson.manifest import CUDA, TENSORRT
@@ -12,6 +13,7 @@ from ..plan import Plan
 from ..provision import locks, origin
 from ..system import files, processes
 from ..system.project import read_text
+from . import fingerprint
 
 RECORD_NAME = "jetson-build.json"
 PROVIDER_LIBRARIES = {
@@ -40,6 +42,14 @@ def _commit(plan: Plan) -> str | None:
     return plan.line.commit if plan.origin.pinned else None
 
 
+def _downloaded_by_ort(plan: Plan) -> dict[str, dict[str, str]]:
+    """The entries of ORT's deps.txt. The debian origin takes locked packages in their place."""
+    path = plan.folder / "src/cmake/deps.txt"
+    text = read_text(path) if plan.origin.kind != "debian" and path.exists() else ""
+    rows = re.findall(r"^([\w.-]+);(\S+);(\w{40})\s*$", text, re.M)
+    return {name: {"url": url, "sha1": sha1} for name, url, sha1 in rows}
+
+
 def _record(plan: Plan, patches: list[Patch]) -> dict[str, Any]:
     """How the wheel was built. It names no path, so that equal builds give equal bytes."""
     gcc = processes.run([plan.folder / "toolchain/bin/g++", "-dumpfullversion"]).stdout.strip()
@@ -51,6 +61,8 @@ def _record(plan: Plan, patches: list[Patch]) -> dict[str, Any]:
         "origin": plan.origin.kind,
         "pinned": plan.origin.pinned,
         "patches": {p.name: hashlib.sha256(p.text.encode()).hexdigest() for p in patches},
+        "fingerprint": fingerprint.of(plan.target),
+        "ort_dependencies": _downloaded_by_ort(plan),
         "compilers": compilers,
         "cmake_defines": [define.partition("=")[0] for define in plan.options.cmake_define],
         "inputs": {

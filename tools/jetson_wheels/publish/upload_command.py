@@ -17,9 +17,10 @@ from ..provision import host
 from ..spec import options
 from ..spec.options import add_roots, roots_of
 from ..system.cache import Cache
-from ..system.errors import BuildError, UnreachableError, UsageError, refuse
+from ..system.errors import UsageError, refuse
 from . import gate
 from .index import wheelhouse
+from .server import explained
 from .upload import send
 
 
@@ -40,18 +41,6 @@ def _settings(repository: str | None, url: str | None) -> Settings:
     )
 
 
-def _explained(error: requests.RequestException) -> BuildError:
-    status = error.response.status_code if error.response is not None else None
-    if status is None:
-        return UnreachableError(redact(f"The index cannot be reached: {error}. Run this again."))
-    advice = {
-        401: "Check TWINE_USERNAME and TWINE_PASSWORD, or the keyring.",
-        403: "Check TWINE_USERNAME and TWINE_PASSWORD, and that this user may upload.",
-        413: "Raise the server's limit on uploads (client_max_body_size in nginx).",
-    }.get(status, "Running this again goes on from here.")
-    return BuildError(redact(f"The index refused: {error}. {advice}"))
-
-
 def main(argv: list[str]) -> int:
     parser = options.Parser("publish", "Audit the wheelhouse, and upload it to a private index.")
     add = parser.add_argument
@@ -62,6 +51,7 @@ def main(argv: list[str]) -> int:
     add("--index", metavar="URL", help="where pip reads it (default: the repository's simple/)")
     add("--target", help="upload only this target's wheels")
     add("--allow-partial", action="store_true", help="accept less than the target promises")
+    add("--allow-empty", action="store_true", help="add ort-jetson even if there is no wheel")
     add("--dry-run", action="store_true", help="audit and compare, but upload nothing")
     add_roots(parser)
     parsed = parser.parse_args(argv)
@@ -77,19 +67,19 @@ def main(argv: list[str]) -> int:
     with tempfile.TemporaryDirectory() as folder:
         try:
             settings = _settings(parsed.repository, parsed.repository_url)
-            builds = wheelhouse.find(parsed.places, parsed.target, Path(folder))
+            builds = wheelhouse.find(
+                parsed.places, parsed.target, Path(folder), allow_empty=parsed.allow_empty
+            )
             wheels = [build.wheel for build in builds]
             places = Places(host.inspect(), Cache.locate(), roots_of(parsed))
-            refuse(
-                "Nothing was uploaded",
-                gate.problems(wheels, places, allow_partial=parsed.allow_partial),
-            )
+            problems, _ = gate.check(wheels, places, allow_partial=parsed.allow_partial)
+            refuse("Nothing was uploaded", problems)
             # An empty wheel goes after the wheel that it requires.
             paths = [helper_dist.build(Path(folder))[0], *wheels]
             paths += {build.empty.name: build.empty for build in builds}.values()
             send(paths, settings, parsed.index, parsed.dry_run)
         except requests.RequestException as error:
-            raise _explained(error) from None
+            raise explained(error) from None
         except TwineException as error:
             raise UsageError(
                 redact(f"twine: {error}\nIt takes the login from TWINE_USERNAME and ")

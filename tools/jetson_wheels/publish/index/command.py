@@ -12,7 +12,9 @@ from ort_jetson.index.listing import EMPTY_PROJECT, GPU_PROJECT
 from ...package import helper_dist
 from ...spec import options
 from ...system import wheels
+from ...system.errors import refuse
 from ...system.project import say
+from .. import gate
 from . import catalog, dependencies, store, wheelhouse
 from .store import Addition, Store
 from .wheelhouse import Build
@@ -30,6 +32,8 @@ def _parser() -> options.Parser:
     add("places", nargs="*", type=Path, metavar="WHEEL|FOLDER", help="default: wheelhouse/")
     add("--out", type=Path, required=True, metavar="DIR", help="the index, new or existing")
     add("--target", help="add only this target's wheels")
+    add("--allow-partial", action="store_true", help="accept a wheel that was not built plainly")
+    add("--allow-empty", action="store_true", help="add ort-jetson even if there is no wheel")
     add("--reason", help="why it is yanked, which installers show")
     one = parser.add_mutually_exclusive_group().add_argument
     one("--with-deps", action="store_true", help="add the dependencies and pip, for offline boards")
@@ -76,7 +80,11 @@ def main(argv: list[str]) -> int:
         return 0
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        builds = wheelhouse.find(parsed.places, parsed.target, scratch)
+        builds = wheelhouse.find(
+            parsed.places, parsed.target, scratch, allow_empty=parsed.allow_empty
+        )
+        if not parsed.allow_partial:
+            refuse("Nothing was added", (p for b in builds for p in gate.unofficial(b.wheel)))
         with store.editing(parsed.out, create=True) as index:
             additions = list(_additions(builds, index, parsed.with_deps, parsed.files_url, scratch))
             added = index.add(additions)

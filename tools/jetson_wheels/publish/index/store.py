@@ -19,7 +19,7 @@ from urllib.parse import quote
 from filelock import FileLock
 from packaging.version import Version
 
-from ort_jetson.index.listing import CATALOG_NAME
+from ort_jetson.index.listing import CATALOG_NAME, EMPTY_PROJECT, GPU_PROJECT
 from ort_jetson.manifest import Manifest
 
 from ...system import files
@@ -79,12 +79,17 @@ class Store:
             self._put(LATEST_HELPER, (self.folder / "files" / newest.filename).read_bytes())
         for name, text in pages.render(entries):
             self._put(name, text)
+        # Or GitHub Pages would run Jekyll over the index.
+        self._put(".nojekyll", "")
         self._put("index.html", front_page.render(entries))
 
     def _enter(self, addition: Addition, digest: str) -> Entry:
         name, size = addition.path.name, addition.path.stat().st_size
         url = f"{addition.kept_at or 'files'}/{quote(name)}"
         entry = Entry(name, addition.project, addition.version, url, digest, size, [])
+        marks = [e.yanked for e in self.entries.values() if e.version == entry.version]
+        if addition.project in (GPU_PROJECT, EMPTY_PROJECT) and marks and all(marks):
+            entry.yanked = marks[0]
         if entry.is_wheel:
             data = wheelhouse.metadata(addition.path)
             fields = wheelhouse.fields(data)

@@ -1,6 +1,9 @@
 """The files of a wheelhouse that belong in an index."""
 
+import gzip
+import os
 import re
+import tarfile
 import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +13,7 @@ from pathlib import Path
 
 from ort_jetson.errors import Error
 from ort_jetson.index.listing import EMPTY_PROJECT, GPU_PROJECT
-from ort_jetson.manifest import ZIP_ERRORS, Manifest
+from ort_jetson.manifest import FILE_NAME, ZIP_ERRORS, Manifest
 
 from ...package import empty_wheel
 from ...spec import targets
@@ -34,7 +37,9 @@ class Build:
     tarball: Path | None
 
 
-def find(places: Sequence[Path], target: str | None, scratch: Path) -> list[Build]:
+def find(
+    places: Sequence[Path], target: str | None, scratch: Path, *, allow_empty: bool = False
+) -> list[Build]:
     """`places` are wheels, or folders with wheels in them or one level down."""
     wanted = targets.get(target).name if target else None
     places = places or [WHEELHOUSE]
@@ -48,7 +53,7 @@ def find(places: Sequence[Path], target: str | None, scratch: Path) -> list[Buil
             builds.append(_build(path, str(version), label, scratch))
         elif not (label and label.gpu and project == EMPTY_PROJECT):
             say(f"Leaving out {path.name}: it is not one of our GPU wheels")
-    if not builds:
+    if not (builds or allow_empty):
         raise UsageError(
             f"There is no GPU wheel{f' for {wanted}' if wanted else ''} in "
             f"{', '.join(map(str, places))}. Run `nox -s build-{wanted or 'jp6'}` first."
@@ -84,6 +89,27 @@ def _wheels(places: Sequence[Path]) -> Iterable[Path]:
             yield place
 
 
+def _check_wheel(path: Path) -> None:
+    metadata(path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if damaged := archive.testzip():
+                raise ValueError(f"{damaged} fails its CRC")
+    except ZIP_ERRORS as error:
+        raise BuildError(f"{path} is not a whole wheel: {error}. Copy it again.") from None
+
+
+def _check_tarball(path: Path) -> None:
+    try:
+        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+            if not any(name.endswith(f"/{FILE_NAME}") for name in tar.getnames()):
+                raise ValueError(f"it has no {FILE_NAME}")
+            # The CRC is checked at the very end.
+            stream.seek(0, os.SEEK_END)
+    except (tarfile.TarError, *ZIP_ERRORS) as error:
+        raise BuildError(f"{path} is not a whole tarball: {error}. Copy it again.") from None
+
+
 def _build(wheel: Path, version: str, label: Label, scratch: Path) -> Build:
     try:
         manifest = Manifest.from_wheel(wheel)
@@ -95,6 +121,11 @@ def _build(wheel: Path, version: str, label: Label, scratch: Path) -> Build:
             "Keep the name that it was built with."
         )
     made = Outputs.of(wheel)
+    # A published name keeps its bytes for ever, so a damaged copy must not get it.
+    for path in filter(Path.is_file, (made.wheel, made.empty)):
+        _check_wheel(path)
+    if made.tarball.is_file():
+        _check_tarball(made.tarball)
     empty = made.empty if made.empty.is_file() else empty_wheel.build(wheel, scratch)
     return Build(wheel, label, manifest, empty, made.tarball if made.tarball.is_file() else None)
 
@@ -104,7 +135,7 @@ def clash(filename: str, theirs: str, ours: str) -> BuildError:
     if filename.startswith(("ort_jetson-", "ort-jetson-")):
         advice = "The helper has changed: raise __version__ in helper/src/ort_jetson/__init__.py."
     elif filename.startswith("onnxruntime"):
-        advice = "Raise build_number in targets.toml, or pass --build-number, and build again."
+        advice = "Raise build_number in the target's table of targets.toml, and build again."
     else:
         advice = "Find out why your package index now serves other bytes under this name."
     return BuildError(

@@ -50,6 +50,16 @@ def describe(wheels: list[Path]) -> dict[str, Any]:
             if hashes != {item.file_name: item.sha256 for item in downloads}:
                 raise BuildError(f"{wheel.name} was built from another {kit}. Use its own commit.")
             used |= {d.sha256: _input(d, in_wheel=kit.startswith("ort-")) for d in downloads}
+        for name, entry in manifest.build.get("ort_dependencies", {}).items():
+            used[entry["sha1"]] = {
+                "type": "library",
+                "bom-ref": entry["sha1"],
+                "name": name,
+                # deps.txt also lists what only ORT's other builds and its tests download.
+                "scope": "optional",
+                "hashes": [{"alg": "SHA-1", "content": entry["sha1"]}],
+                "externalReferences": [{"type": "distribution", "url": entry["url"]}],
+            }
         components |= used
         components[wheel.name] = {
             "type": "library",
