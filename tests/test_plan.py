@@ -9,7 +9,7 @@ import machine_roots
 from jetson_wheels import plan
 from jetson_wheels.build_command import install_line
 from jetson_wheels.compile import configure, inputs, preflight
-from jetson_wheels.provision import apt, host, locks, nvidia, origin, relock
+from jetson_wheels.provision import apt, host, locks, origin, relock
 from jetson_wheels.provision.host import GB
 from jetson_wheels.spec import targets
 from jetson_wheels.spec.options import Options
@@ -17,6 +17,11 @@ from jetson_wheels.system.errors import UsageError
 from support import tool
 
 ORIN = "orin-nano-r36.5"
+# Some of JetPack 6.2's files, written apart from the build's own list of what it needs.
+CUDA_HEADERS = "cuda.h cublas_v2.h cufft.h curand.h cusparse.h nvrtc.h cub/cub.cuh"
+CUDA_LIBRARIES = "libcudart.so.12 libcublas.so.12 libcufft.so.11 libcurand.so.10 libnvrtc.so.12"
+SYSTEM_HEADERS = "cudnn_v9.h NvInfer.h NvInferPlugin.h NvOnnxParser.h"
+SYSTEM_LIBRARIES = "libcudnn.so.9 libnvinfer.so.10 libnvinfer_plugin.so.10 libnvonnxparser.so.10"
 
 
 @pytest.fixture(autouse=True)
@@ -42,15 +47,13 @@ def install_jetpack(root, cross, cuda="12060", newest_gcc=13):
     toolkit = root / "usr/local/cuda-12.6"
     library = cross.library(root / "any.so")
     system = ("usr/include/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu")
-    inner = ("usr/local/cuda-12.6/targets/aarch64-linux/" + name for name in ("include", "lib"))
-    for product, (include, lib) in zip(
-        (nvidia.CUDA, nvidia.CUDNN, nvidia.TENSORRT), (tuple(inner), system, system), strict=True
-    ):
-        for need in product.needs:
-            name = f"{lib}/{need}.so" if need.startswith("lib") else f"{include}/{need}"
-            write(root, {name.replace("*", "_v9"): ""})
-            if need.startswith("lib"):
-                shutil.copy(library, root / name)
+    inner = "usr/local/cuda-12.6/targets/aarch64-linux"
+    write(root / inner / "include", dict.fromkeys(CUDA_HEADERS.split(), ""))
+    write(root / system[0], dict.fromkeys(SYSTEM_HEADERS.split(), ""))
+    for folder, names in ((f"{inner}/lib", CUDA_LIBRARIES), (system[1], SYSTEM_LIBRARIES)):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        for name in names.split():
+            shutil.copy(library, root / folder / name)
     write(
         toolkit / "targets/aarch64-linux/include",
         {
@@ -138,6 +141,23 @@ def test_a_jetson_builds_against_its_own_jetpack(tmp_path, cross):
     assert made.inputs["nvcc"] == machine.root / "usr/local/cuda-12.6"
     assert {made.inputs[role] for role in ("cuda", "cudnn", "tensorrt")} == {machine.root}
     assert f"ort_jetson install --index {tmp_path} " in install_line(made, tmp_path / "x.whl")
+
+
+@pytest.mark.parametrize(
+    ("name", "package"),
+    [
+        ("cusparse.h", "libcusparse-dev-12-6"),
+        ("libcufft.so.11", "libcufft-12-6"),
+        ("NvOnnxParser.h", "libnvonnxparsers-dev"),
+    ],
+)
+def test_a_jetpack_that_lacks_one_file_is_told_its_package(name, package, tmp_path, cross):
+    machine = board(ORIN, tmp_path)
+    install_jetpack(machine.root, cross)
+    next(machine.root.rglob(name)).unlink()
+    assert problems(plan.make(Options(tensorrt="required"), machine)).endswith(
+        f"apt install {package}"
+    )
 
 
 def test_every_problem_is_listed_at_once(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Runs a workflow's jobs on this machine. Its `run` steps are real, and its actions are stand-ins."""
+"""Runs a workflow on this machine. Its `run` steps are real, and its actions are stand-ins."""
 
 import fnmatch
 import json
@@ -54,7 +54,8 @@ class Run:
         text = git(github.remote, "show", f"{tag}:.github/workflows/release.yml")
         self.jobs = yaml.safe_load(text)["jobs"]
         # gh speaks plain HTTP to this host name, and through the proxy it can reach nothing else.
-        proxy = f"GH_HOST=github.localhost HTTP_PROXY={github.url} HTTPS_PROXY={github.url} NO_PROXY= no_proxy="
+        proxies = [f"{name}={github.url}" for name in ("HTTP_PROXY", "HTTPS_PROXY")]
+        proxy = " ".join(["GH_HOST=github.localhost", "NO_PROXY=", "no_proxy=", *proxies])
         programs = {
             "gh": f'{proxy} exec {gh} "$@"',
             "nox": f'exec {sys.executable} -m nox "$@"',

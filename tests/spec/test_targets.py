@@ -1,12 +1,16 @@
 """`ort-jetson install` on real machines' files, with a wheel for each table of targets.toml."""
 
+import csv
+
 import pytest
 
 import machine_roots
 import small_files
 from jetson_wheels.spec import targets
+from jetson_wheels.system.project import ROOT
 from ort_jetson.cli import main
 from ort_jetson.manifest import CUDA
+from ort_jetson.versions import within
 
 # None where the files do not settle it, or where no target serves the machine.
 RIGHT = {
@@ -17,6 +21,20 @@ RIGHT = {
     "orin-nx-r36.2": "jp60",
     "thor-r38.2": "jp70",
     "xavier-nx-r35.3.1": "jp51",
+}
+# What each release installs, written apart from targets.toml: CUDA's version, and the sonames.
+CUDA_11 = "cudart:11.0 cublas:11 cublasLt:11 cufft:10 curand:10 nvrtc:11.2"
+CUDA_12 = "cudart:12 cublas:12 cublasLt:12 cufft:11 curand:10 nvrtc:12"
+CUDA_13 = "cudart:13 cublas:13 cublasLt:13 cufft:12 curand:10 nvrtc:13"
+OLDER = "cudnn:8 nvinfer:8 nvinfer_plugin:8 nvonnxparser:8"
+NEWER = "cudnn:9 nvinfer:10 nvinfer_plugin:10 nvonnxparser:10"
+INSTALLED = {
+    "jp51": ("11.4.315", f"{CUDA_11} {OLDER}"),
+    "jp60": ("12.2.140", f"{CUDA_12} {OLDER}"),
+    "jp62": ("12.6.68", f"{CUDA_12} {NEWER}"),
+    "jp70": ("13.0.48", f"{CUDA_13} {NEWER}"),
+    "jp72": ("13.2.78", f"{CUDA_13} {NEWER}"),
+    "sbsa": ("13.0.48", f"{CUDA_13} cudnn:9"),
 }
 
 
@@ -41,11 +59,21 @@ def test_install_picks_the_right_wheel_or_none(name, wheelhouse, tmp_path, monke
     root, right = machine_roots.materialise(name, tmp_path), RIGHT.get(name)
     monkeypatch.setenv("PATH", str(root / "bin"))
     if right:
-        target = targets.get(right)
-        files = {f"usr/lib/{soname}": "x" for soname in target.libraries}
-        machine_roots.write(
-            root, {**files, "usr/local/cuda/version.txt": f"CUDA Version {target.cuda}.1"}
-        )
+        cuda, sonames = INSTALLED[right]
+        files = {f"usr/lib/lib{name.replace(':', '.so.')}": "x" for name in sonames.split()}
+        machine_roots.write(root, {**files, "usr/local/cuda/version.txt": f"CUDA Version {cuda}"})
     code = main(["install", "--dry-run", f"--root={root}", f"--index={wheelhouse}"])
     chose = f"Chose onnxruntime_gpu-1.21.0+{right}.1-" in capsys.readouterr().out
     assert (code, chose) == ((0, True) if right else (6, False))
+
+
+@pytest.mark.parametrize("table", sorted(ROOT.glob("locks/jetpack/*.tsv")), ids=lambda p: p.stem)
+def test_a_target_agrees_with_nvidias_package_list(table):
+    rows = csv.DictReader(table.read_text().splitlines(), delimiter="\t")
+    version_of = {row["package"]: row["version"] for row in rows}
+    (target,) = [t for t in targets.all_targets() if within(table.stem[1:], t.l4t)]
+    assert set(target.libraries.values()) <= version_of.keys()
+    versions = {name.partition(".")[0]: version_of[deb] for name, deb in target.libraries.items()}
+    assert within(versions["libcudart"], [target.cuda])
+    assert within(versions["libcudnn"], [target.cudnn])
+    assert within(versions["libnvinfer"], [target.tensorrt])
