@@ -16,6 +16,8 @@ from jetson_wheels.system.project import ROOT
 from jetson_wheels.verify.python import Runtime
 
 FIXTURE = ROOT / "tests/fixture"
+# A fork raises this with each release, and its tests must still pass.
+NUMBER = targets.get("jp62").build_number
 
 
 def run(*command, cwd=None, env=None, ok=True):

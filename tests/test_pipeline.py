@@ -17,9 +17,9 @@ from jetson_wheels.spec import targets
 from jetson_wheels.system import wheels
 from jetson_wheels.system.project import ROOT
 from ort_jetson.manifest import Manifest
-from support import Build, checkout_of_fixture, commit_all, copy_checkout, edit, run, tool
+from support import NUMBER, Build, checkout_of_fixture, commit_all, copy_checkout, edit, run, tool
 
-NAME = "onnxruntime_gpu-1.21.0+jp62.cuda.1-cp310-cp310-manylinux_2_35_aarch64.whl"
+NAME = f"onnxruntime_gpu-1.21.0+jp62.cuda.{NUMBER}-cp310-cp310-manylinux_2_35_aarch64.whl"
 QUICK = "--no-verify"
 
 
@@ -37,8 +37,8 @@ def test_the_build_ends_with_a_wheel_that_ran(built):
     assert "CUDA failure 35" in built.first
     assert str(built.wheel) in built.first
     assert sorted(path.name for path in built.out.iterdir()) == [
-        "onnxruntime-1.21.0+jp62.cuda.1-py3-none-any.whl",
-        "onnxruntime-gpu-1.21.0+jp62.cuda.1-linux-aarch64.tar.gz",
+        f"onnxruntime-1.21.0+jp62.cuda.{NUMBER}-py3-none-any.whl",
+        f"onnxruntime-gpu-1.21.0+jp62.cuda.{NUMBER}-linux-aarch64.tar.gz",
         NAME,
         "symbols",
     ]
@@ -112,7 +112,7 @@ def test_a_killed_build_resumes_and_two_at_once_take_turns(built, fresh):
 
 def test_a_cpu_only_wheel_has_the_plain_name(fresh):
     fresh.run(QUICK, "--cpu-only")
-    assert fresh.wheel.name.startswith("onnxruntime-1.21.0+jp62.cpu.1-cp310")
+    assert fresh.wheel.name.startswith(f"onnxruntime-1.21.0+jp62.cpu.{NUMBER}-cp310")
     assert list(Manifest.from_wheel(fresh.wheel).providers) == ["CPUExecutionProvider"]
     assert len(list(fresh.out.glob("*.whl"))) == 1
 

@@ -14,7 +14,7 @@ from jetson_wheels.provision.host import GB
 from jetson_wheels.spec import targets
 from jetson_wheels.spec.options import Options
 from jetson_wheels.system.errors import UsageError
-from support import tool
+from support import NUMBER, tool
 
 ORIN = "orin-nano-r36.5"
 # Some of JetPack 6.2's files, written apart from the build's own list of what it needs.
@@ -82,7 +82,10 @@ def problems(made, out=None):
 def test_a_dry_run_names_the_wheel_and_writes_nothing(target, tmp_path):
     output = tool("build", f"--target={target.name}", "--dry-run", "--no-flash-attention")
     tag = f"cp{target.python.replace('.', '')}"
-    assert f"onnxruntime_gpu-1.21.0+{target.name}.cuda.noflash.1-{tag}-{tag}-" in output
+    assert (
+        f"onnxruntime_gpu-1.21.0+{target.name}.cuda.noflash.{target.build_number}-{tag}-{tag}-"
+        in output
+    )
     assert f"manylinux_{target.glibc.replace('.', '_')}_{target.machine}.whl" in output
     assert "This wheel has no TensorRT" in output
     assert not (tmp_path / "cache").exists()
@@ -90,7 +93,9 @@ def test_a_dry_run_names_the_wheel_and_writes_nothing(target, tmp_path):
 
 def test_jetpack_5_has_no_flash_attention_to_lack_and_says_that_it_is_not_run():
     made = inputs.settle(Options(target="jp5", origin="debian"), host.inspect(), dry_run=True)
-    assert made.wheel_name.endswith("noflash.1-cp38-cp38-linux_aarch64.manylinux_2_31_aarch64.whl")
+    assert made.wheel_name.endswith(
+        f"noflash.{made.target.build_number}-cp38-cp38-linux_aarch64.manylinux_2_31_aarch64.whl"
+    )
     assert made.label.lacks(made.target) == ["TensorRT"]
     assert "-Donnxruntime_DISABLE_FLOAT8_TYPES=ON" in configure.arguments(made)
     assert "audited but not run" in tool("build", "--target=jp5", "--dry-run")
@@ -137,7 +142,7 @@ def test_a_jetson_builds_against_its_own_jetpack(tmp_path, cross):
     install_jetpack(machine.root, cross)
     made = plan.make(Options(), machine)
     preflight.check(made)
-    assert made.version == "1.21.0+jp62.1"
+    assert made.version == f"1.21.0+jp62.{NUMBER}"
     assert made.inputs["nvcc"] == machine.root / "usr/local/cuda-12.6"
     assert {made.inputs[role] for role in ("cuda", "cudnn", "tensorrt")} == {machine.root}
     assert f"ort_jetson install --index {tmp_path} " in install_line(made, tmp_path / "x.whl")
@@ -245,9 +250,11 @@ def test_an_impossible_plan_says_why(chosen, cause):
 def test_making_a_plan_asks_no_server(mirror, monkeypatch, tmp_path):
     monkeypatch.setenv("JETSON_WHEELS_JETPACK_MIRROR", mirror.url)
     chosen = Options(target="jp62", ort_ref="v1.22.0")
-    assert plan.make(chosen, host.inspect()).version == "1.22.0+jp62.1"
+    assert plan.make(chosen, host.inspect()).version == f"1.22.0+jp62.{NUMBER}"
     # The mirror is empty, so whoever asks it learns that there is no TensorRT.
-    assert inputs.settle(chosen, host.inspect(), dry_run=True).version == "1.22.0+jp62.cuda.1"
+    assert (
+        inputs.settle(chosen, host.inspect(), dry_run=True).version == f"1.22.0+jp62.cuda.{NUMBER}"
+    )
     assert not (tmp_path / "cache").exists()
 
 

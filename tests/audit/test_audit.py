@@ -20,7 +20,7 @@ from jetson_wheels.spec import targets
 from jetson_wheels.system import wheels
 from jetson_wheels.system.cache import Cache
 from jetson_wheels.system.project import ROOT
-from support import edit, run, tool
+from support import NUMBER, edit, run, tool
 
 JP62 = targets.get("jp62")
 CUDA = "onnxruntime/capi/libonnxruntime_providers_cuda.so"
@@ -151,10 +151,10 @@ def test_our_reading_of_the_sms_agrees_with_cuobjdump(wheel, kit):
 
 
 def test_a_provider_that_the_label_promises(wheel):
-    wheel.rename("jp62.cuda.1", "jp62.1")
+    wheel.rename(f"jp62.cuda.{NUMBER}", f"jp62.{NUMBER}")
     assert "promises libonnxruntime_providers_tensorrt.so" in wheel.problems()
     (wheel.tree / CUDA).unlink()
-    wheel.rename("+jp62.1", "")
+    wheel.rename(f"+jp62.{NUMBER}", "")
     assert "promises libonnxruntime_providers_cuda.so" in wheel.problems()
 
 

@@ -14,7 +14,7 @@ from jetson_wheels.spec.options import Options
 from jetson_wheels.system.cache import Cache
 from jetson_wheels.system.project import ROOT
 from ort_jetson.manifest import Manifest
-from support import PATCH, checkout_of_fixture, commit_all, edit, git, tool
+from support import NUMBER, PATCH, checkout_of_fixture, commit_all, edit, git, tool
 
 every_line = pytest.mark.parametrize("line", targets.all_lines(), ids=lambda line: line.name)
 
@@ -191,7 +191,7 @@ def test_another_ref_carries_its_real_version_and_the_patches_that_applied(check
     options = ["--target=jp6", "--cpu-only", "--no-verify", "--ort-ref=nightly"]
     tool("build", *options, root=checkout)
     manifest = Manifest.from_wheel(next((checkout / "wheelhouse/jp62").glob("*.whl")))
-    assert manifest.version == "1.23.2+jp62.cpu.1"
+    assert manifest.version == f"1.23.2+jp62.cpu.{NUMBER}"
     assert (manifest.build["pinned"], manifest.build["ort_commit"]) == (False, commit)
     assert list(manifest.build["patches"]) == ["mark.patch"]
 
@@ -210,7 +210,7 @@ def test_a_second_line_builds_from_its_own_table_and_folder(checkout, tmp_path):
     assert "onnxruntime-1.21.0+jp62" in tool(*build, "--dry-run", root=checkout)
     assert "Choose from 1.21, 1.22" in tool(*build, "--line=1.9", root=checkout, ok=False)
     tool(*build, "--line=1.22", root=checkout)
-    (wheel,) = (checkout / "wheelhouse/jp62").glob("onnxruntime-1.22.1+jp62.cpu.1-*.whl")
+    (wheel,) = (checkout / "wheelhouse/jp62").glob(f"onnxruntime-1.22.1+jp62.cpu.{NUMBER}-*.whl")
     record = Manifest.from_wheel(wheel).build
     assert (record["pinned"], record["ort_commit"]) == (True, commit)
     shared = zipfile.ZipFile(wheel).read("onnxruntime/capi/libonnxruntime_providers_shared.so")

@@ -12,7 +12,7 @@ from jetson_wheels.provision import nvidia
 from jetson_wheels.spec import targets
 from jetson_wheels.system.errors import UsageError
 from ort_jetson.manifest import Manifest
-from support import Build, copy_checkout, run, tool
+from support import NUMBER, Build, copy_checkout, run, tool
 
 JP62 = targets.get("jp62")
 INCLUDE, LIB = "usr/include/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu"
@@ -85,7 +85,7 @@ def test_debs_go_through_download_linking_repair_and_audit(build, cross, mirror,
     output = build.run("--tensorrt=required")
     assert "trying again" in output and "unchecked" not in output
     assert "CUDA failure 35" in output
-    assert "+jp62.1-" in build.wheel.name
+    assert f"+jp62.{NUMBER}-" in build.wheel.name
     assert len(set(mirror.fetched)) == 6
     assert not [name for name in zipfile.ZipFile(build.wheel).namelist() if "libnv" in name]
     manifest = Manifest.from_wheel(build.wheel)
@@ -109,7 +109,7 @@ def test_a_missing_package_is_an_error_only_when_required(build, cross, mirror, 
     output = build.run("--tensorrt=auto", "--no-verify")
     before, after = output.split("Compiling.")
     assert "This wheel has no TensorRT" in before and "This wheel has no TensorRT" in after
-    assert "+jp62.cuda.1-" in build.wheel.name
+    assert f"+jp62.cuda.{NUMBER}-" in build.wheel.name
 
 
 def test_debs_of_the_wrong_version_are_refused_before_compiling(build, cross, mirror, tmp_path):
