@@ -1,6 +1,7 @@
 """A small ONNX model, written without `onnx` so that the tests need only ORT."""
 
-from ort_jetson.doctor.sample_model import _message, _node
+from ort_jetson.doctor.sample_model import _node
+from ort_jetson.inference.protobuf import encode as _message
 
 
 def model(ir_version=7, opset=13, batch=1, weights=None):

@@ -10,9 +10,10 @@ from machine_roots import write
 from ort_jetson.board.driver import Driver
 from ort_jetson.cli import main
 from ort_jetson.errors import Error
-from ort_jetson.inference import engine_cache, onnx_file, placement, runtime
+from ort_jetson.inference import engine_cache, onnx_file, runtime
 from ort_jetson.inference.settings import Settings
 from ort_jetson.manifest import CPU, CUDA, TENSORRT
+from ort_jetson.placement import log as placement
 from small_models import model
 
 FEED = "s.run(None, {'x:0': __import__('numpy').ones((1, 2), 'float32')})"

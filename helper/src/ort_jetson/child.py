@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import faulthandler
 import importlib
 import json
@@ -10,12 +11,11 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Callable
+from typing import IO, Any, Callable, Sequence
 
+from . import memory_file
 from .errors import Error
 from .invocation import HOME
 
@@ -25,8 +25,9 @@ import sys
 sys.path[:] = [sys.argv[1], *filter(None, sys.path)]
 from ort_jetson import child
 del sys.path[0]
-child.serve(*sys.argv[2:])
+child.serve()
 """
+_SET_PARENT_DEATH_SIGNAL = 1  # PR_SET_PDEATHSIG
 
 
 @dataclass(frozen=True)
@@ -47,33 +48,40 @@ def call(
     *arguments: object,
     timeout: float | None = None,
     tick: Callable[[float], None] = lambda seconds: None,
+    path: Sequence[str] | None = None,
+    files: Sequence[IO[bytes]] = (),
 ) -> Outcome:
-    """Arguments and result travel as JSON. `tick` is given the elapsed time once a second."""
-    with tempfile.TemporaryDirectory(prefix="ort-jetson-") as folder:
-        result, log = Path(folder, "result"), Path(folder, "log")
+    """Arguments and result travel as JSON. `tick` is given the elapsed time once a second.
+
+    `path` replaces the child's import path, and `files` stay open in it under the same numbers.
+    """
+    create = memory_file.create
+    with create() as result, create() as log:
         flags = {"-I": sys.flags.isolated, "-s": sys.flags.no_user_site}
         isolation = [flag for flag, on in flags.items() if on]
-        task = [function.__module__, function.__name__, json.dumps(arguments), str(result)]
-        with log.open("wb") as output:
+        task = [function.__module__, function.__name__, arguments, path, result.fileno()]
+        with create(json.dumps(task).encode()) as request:
             process = subprocess.Popen(
-                [sys.executable, *isolation, "-u", "-c", _START, str(HOME), *task],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
+                [sys.executable, *isolation, "-u", "-c", _START, str(HOME)],
+                stdin=request,
+                stdout=log,
+                stderr=log,
+                pass_fds=[file.fileno() for file in (result, *files)],
             )
         try:
             status = _wait(process, timeout, tick)
         finally:
             process.kill()
-        text = without_colour(log.read_text("utf-8", "replace"))
-        if status is None:
-            return Outcome(failure=f"no answer in {timeout:g} s", died=True, output=text)
-        if status < 0:
-            death = f"killed by signal {-status} ({signal.strsignal(-status)})"
-            return Outcome(failure=death, died=True, output=text)
-        if not result.exists():
-            return Outcome(failure=f"exited with status {status}", died=True, output=text)
-        return Outcome(**json.loads(result.read_text("utf-8")), output=text)
+            process.wait()
+        text, answer = without_colour(memory_file.text(log)), memory_file.text(result)
+    if status is None:
+        return Outcome(failure=f"no answer in {timeout:g} s", died=True, output=text)
+    if status < 0:
+        death = f"killed by signal {-status} ({signal.strsignal(-status)})"
+        return Outcome(failure=death, died=True, output=text)
+    if not answer:
+        return Outcome(failure=f"exited with status {status}", died=True, output=text)
+    return Outcome(**json.loads(answer), output=text)
 
 
 def without_colour(log: str) -> str:
@@ -94,14 +102,20 @@ def _wait(
             tick(elapsed)
 
 
-def serve(module: str, name: str, arguments: str, result: str) -> None:
+def serve() -> None:
     faulthandler.enable()
+    module, name, arguments, path, result = json.load(sys.stdin)
+    # An orphan would go on writing an engine, with nobody holding the cache's lock.
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
     try:
-        answer = {"value": getattr(importlib.import_module(module), name)(*json.loads(arguments))}
+        function = getattr(importlib.import_module(module), name)
+        sys.path[:] = path or sys.path
+        answer = {"value": function(*arguments)}
     except Error as error:
         answer = {"failure": str(error), "exit_code": error.exit_code}
     except Exception as error:
         answer = {"failure": f"{type(error).__name__}: {error}".strip()}
-    Path(result).write_text(json.dumps(answer), "utf-8")
+    with open(result, "w") as file:
+        json.dump(answer, file)
     # The answer stands even if a library would crash while it unloads.
     os._exit(0)

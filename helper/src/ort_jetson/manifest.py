@@ -56,6 +56,8 @@ class Manifest:
     flash_attention: bool = False
     build: Mapping[str, Any] = field(default_factory=dict)
     format: int = FORMAT
+    max_opset: int | None = None  # of ONNX's own domain; None where the wheel does not say
+    max_ir_version: int | None = None
 
     def __post_init__(self) -> None:
         # Lists or tuples, a manifest equals what it reads back as.
@@ -134,6 +136,7 @@ _VALID: dict[str, Callable[[object], bool]] = {
     **dict.fromkeys(("name", "version", "target", "machine"), _word),
     **dict.fromkeys(("glibc", "glibcxx", "cxxabi", "cuda"), lambda v: v is None or _dotted(v)),
     **dict.fromkeys(("sms", "ptx"), _list(lambda v: type(v) is int)),
+    **dict.fromkeys(("max_opset", "max_ir_version"), lambda v: v is None or type(v) is int),
     "python": _text(r"cp\d{2,4}"),
     "title": lambda v: isinstance(v, str) and v.isprintable(),
     "l4t": _list(_dotted),

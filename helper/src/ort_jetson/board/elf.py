@@ -111,6 +111,21 @@ def gpu_code(path: Path) -> tuple[list[int], list[int]]:
     return sorted(found[_FATBIN_CUBIN]), sorted(found[_FATBIN_PTX])
 
 
+def imports(path: Path) -> list[str]:
+    """The symbols that a library expects from others."""
+    with _mapped(path) as data:
+        (start, end), names = _section(data, ".dynsym"), _section(data, ".dynstr")[0]
+        symbols = struct.iter_unpack("<I2xH16x", data[start:end])
+        return [_string(data, names + name) for name, section in symbols if name and not section]
+
+
+def constants(path: Path, pattern: str) -> list[str]:
+    """The ends of a library's string constants that match, such as names that it gives dlsym."""
+    with _mapped(path) as data:
+        found = re.compile(f"({pattern})\0".encode()).findall(data, *_section(data, ".rodata"))
+        return sorted({text.decode() for text in found})
+
+
 @contextmanager
 def _mapped(path: Path) -> Iterator[mmap.mmap]:
     if not os.path.isfile(path):

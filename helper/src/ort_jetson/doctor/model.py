@@ -10,10 +10,10 @@ from pathlib import Path
 
 from .. import invocation
 from ..child import Outcome
-from ..inference import placement
 from ..inference.onnx_file import Model
-from ..inference.placement import CpuNode
 from ..manifest import CPU
+from ..placement import log as placement
+from ..placement.log import CpuNode
 from .findings import Finding
 
 _REASONS = {

@@ -9,6 +9,8 @@ import struct
 from itertools import product
 from typing import Sequence
 
+from ..inference.protobuf import encode
+
 INPUT_SHAPE = (1, 2, 6, 6)
 INPUT = [float(index * 7 % 11 - 5) for index in range(72)]
 _FILTERS = [float(index * 5 % 7 - 3) for index in range(54)]  # 3x2x3x3
@@ -33,7 +35,7 @@ def expected() -> list[float]:
 
 def serialised() -> bytes:
     """As ONNX of IR version 7 and opset 13, which ORT has read since 1.6."""
-    graph = _message(
+    graph = encode(
         (1, _node("Conv", ["x", "filters"], "convolved")),
         (1, _node("Abs", ["convolved"], "positive")),
         (1, _node("MatMul", ["positive", "matrix"], "y")),
@@ -43,35 +45,18 @@ def serialised() -> bytes:
         (11, _value("x", INPUT_SHAPE)),
         (12, _value("y", (1, 3, 4, 2))),
     )
-    return _message((1, 7), (7, graph), (8, _message((2, 13))))
+    return encode((1, 7), (7, graph), (8, encode((2, 13))))
 
 
 def _node(op: str, inputs: Sequence[str], output: str) -> bytes:
-    return _message(*((1, name) for name in inputs), (2, output), (3, op.lower()), (4, op))
+    return encode(*((1, name) for name in inputs), (2, output), (3, op.lower()), (4, op))
 
 
 def _tensor(name: str, shape: Sequence[int], values: Sequence[float]) -> bytes:
     data = struct.pack(f"<{len(values)}f", *values)
-    return _message(*((1, size) for size in shape), (2, _FLOAT), (8, name), (9, data))
+    return encode(*((1, size) for size in shape), (2, _FLOAT), (8, name), (9, data))
 
 
 def _value(name: str, shape: Sequence[int]) -> bytes:
-    sizes = _message(*((1, _message((1, size))) for size in shape))
-    return _message((1, name), (2, _message((1, _message((1, _FLOAT), (2, sizes))))))
-
-
-def _message(*fields: tuple[int, int | str | bytes]) -> bytes:
-    encoded = b""
-    for number, value in fields:
-        if isinstance(value, int):
-            encoded += _varint(number << 3) + _varint(value)
-        else:
-            data = value.encode() if isinstance(value, str) else value
-            encoded += _varint(number << 3 | 2) + _varint(len(data)) + data
-    return encoded
-
-
-def _varint(number: int) -> bytes:
-    if number < 0x80:
-        return bytes([number])
-    return bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+    sizes = encode(*((1, encode((1, size))) for size in shape))
+    return encode((1, name), (2, encode((1, encode((1, _FLOAT), (2, sizes))))))

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import mmap
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Iterator, Union
+from typing import Iterator
 
 from ..errors import Error
+from .protobuf import Bytes, Message
 
-_Bytes = Union[bytes, mmap.mmap]
 _MAX_DEPTH = 100  # protobuf's own limit
 # For each kind of message, the fields that can lead to a tensor.
 _CHILDREN = {
@@ -36,72 +36,37 @@ class Model:
 
 
 def read(model: Path | bytes) -> Model:
+    with opened(model) as message:
+        return _model(message) if message else Model()
+
+
+@contextmanager
+def opened(model: Path | bytes) -> Iterator[Message | None]:
+    """The ModelProto, or None for ORT's own format. A fault met inside the block is explained."""
     name = model if isinstance(model, Path) else "the model"
     if isinstance(model, Path) and not os.path.isfile(model):
         raise Error(f"{model} is not a file; give the path of an .onnx model")
-    try:
-        with ExitStack() as stack:
-            data: _Bytes
-            if isinstance(model, Path):
-                file = stack.enter_context(model.open("rb"))
-                data = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            else:
-                data = model
+    with ExitStack() as stack:
+        try:
+            data = _mapped(model, stack) if isinstance(model, Path) else model
             if data[:23] == b"version https://git-lfs":
                 raise Error(f"{name} is a Git LFS pointer, not the model; run `git lfs pull`")
-            if data[4:8] == b"ORTM":  # ORT's own format, which holds its weights
-                return Model()
-            return _model(_Message(data, 0, len(data)))
+            yield None if data[4:8] == b"ORTM" else Message(data, 0, len(data))
+        except (ValueError, IndexError, RecursionError):
+            raise Error(
+                f"{name} is not an ONNX model, or is cut short; export or copy it again"
+            ) from None
+
+
+def _mapped(path: Path, stack: ExitStack) -> Bytes:
+    try:
+        with path.open("rb") as file:
+            return stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except OSError as error:
-        raise Error(f"{name} cannot be read: {error.strerror}") from None
-    except (ValueError, IndexError):
-        raise Error(
-            f"{name} is not an ONNX model, or is cut short; export or copy it again"
-        ) from None
+        raise Error(f"{path} cannot be read: {error.strerror}") from None
 
 
-@dataclass(frozen=True)
-class _Message:
-    data: _Bytes
-    start: int
-    end: int
-
-    def fields(self) -> Iterator[tuple[int, int | _Message]]:
-        position = self.start
-        while position < self.end:
-            key, position = self._varint(position)
-            if key & 7 == 0:
-                value, position = self._varint(position)
-                yield key >> 3, value
-                continue
-            if key & 7 not in (1, 2, 5):
-                raise ValueError("unknown wire type")
-            size, position = self._varint(position) if key & 7 == 2 else (9 - (key & 7), position)
-            if position + size > self.end:
-                raise ValueError("a field ends after its message")
-            yield key >> 3, _Message(self.data, position, position + size)
-            position += size
-
-    def messages(self, *path: int) -> list[_Message]:
-        found = [v for number, v in self.fields() if number == path[0] and isinstance(v, _Message)]
-        return [m for parent in found for m in parent.messages(*path[1:])] if path[1:] else found
-
-    def integer(self, number: int) -> int | None:
-        return next((v for n, v in self.fields() if n == number and isinstance(v, int)), None)
-
-    def text(self, number: int) -> str:
-        return "".join(m.data[m.start : m.end].decode() for m in self.messages(number)[-1:])
-
-    def _varint(self, position: int) -> tuple[int, int]:
-        value = 0
-        for index, byte in enumerate(self.data[position : min(position + 10, self.end)]):
-            value |= (byte & 0x7F) << 7 * index
-            if byte < 0x80:
-                return value, position + index + 1
-        raise ValueError("a number has no end")
-
-
-def _model(model: _Message) -> Model:
+def _model(model: Message) -> Model:
     ir_version = model.integer(1)
     if ir_version is None or not model.messages(7):
         raise ValueError("no IR version or graph")
@@ -110,7 +75,7 @@ def _model(model: _Message) -> Model:
         ir_version,
         {opset.text(1) or "ai.onnx": opset.integer(2) or 0 for opset in model.messages(8)},
         {
-            value.text(1): [_size(dimension) for dimension in value.messages(2, 1, 2, 1)]
+            value.text(1): shape(value)
             for value in model.messages(7, 11)
             if value.text(1) not in weights
         },
@@ -118,12 +83,17 @@ def _model(model: _Message) -> Model:
     )
 
 
-def _size(dimension: _Message) -> int | None:
+def shape(value: Message) -> list[int | None]:
+    """A ValueInfoProto's sizes; None for a dynamic one."""
+    return [_size(dimension) for dimension in value.messages(2, 1, 2, 1)]
+
+
+def _size(dimension: Message) -> int | None:
     size = dimension.integer(1)
     return size if size is not None and size < 1 << 63 else None  # some exporters write -1
 
 
-def _external_data(message: _Message, kind: str, depth: int) -> Iterator[str]:
+def _external_data(message: Message, kind: str, depth: int) -> Iterator[str]:
     if depth > _MAX_DEPTH:
         raise ValueError("nested too deeply")
     if kind == "tensor":
@@ -131,5 +101,5 @@ def _external_data(message: _Message, kind: str, depth: int) -> Iterator[str]:
             yield from (e.text(2) for e in message.messages(13) if e.text(1) == "location")
         return
     for number, value in message.fields():
-        if number in _CHILDREN[kind] and isinstance(value, _Message):
+        if number in _CHILDREN[kind] and isinstance(value, Message):
             yield from _external_data(value, _CHILDREN[kind][number], depth + 1)

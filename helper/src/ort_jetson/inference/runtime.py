@@ -10,7 +10,7 @@ import re
 import sys
 import tempfile
 import threading
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 from .. import invocation
 from ..child import without_colour
@@ -40,6 +40,19 @@ def session_options(ort: Any, given: Any = None) -> Any:
     if options.intra_op_num_threads == 0 and allowed < os.sysconf("SC_NPROCESSORS_CONF"):
         options.intra_op_num_threads = allowed
     return options
+
+
+def create(ort: Any, source: str | bytes, options: Any, providers: Sequence[object]) -> Any:
+    """A plain InferenceSession, or ORT's own error where it would print that and use the CPU."""
+
+    class Unforgiving(ort.InferenceSession):  # type: ignore[misc]
+        # The constructor switches the fallback on, and 1.21 has no argument against that.
+        _enable_fallback = property(lambda self: False, lambda self, value: None)
+
+    session = Unforgiving(source, options, list(providers))
+    session.__class__ = ort.InferenceSession
+    session.disable_fallback()  # or a failed run would move it to the CPU for good
+    return session
 
 
 def complaints(log: str) -> list[str]:

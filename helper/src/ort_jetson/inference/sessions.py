@@ -17,7 +17,8 @@ from ..board.libraries import Libraries
 from ..board.rootfs import RootFS
 from ..errors import Error, ProviderError
 from ..manifest import CPU, TENSORRT
-from . import engine_cache, onnx_file, placement, runtime
+from ..placement import log as placement
+from . import engine_cache, onnx_file, runtime
 from .engine_cache import Entry
 from .settings import Settings, provider_name
 

@@ -1,0 +1,50 @@
+"""Loading a model only to read ORT's log. This runs in a process of its own."""
+
+from __future__ import annotations
+
+import importlib
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ..board import elf
+from ..board.gpu import JETSON_SMS
+from ..environment import Copy, distributions
+from ..errors import Error
+from ..inference import runtime
+from ..manifest import CPU, CUDA
+from . import idle_cuda
+
+
+def pretend(sm: int | None = None) -> int:
+    """Put idle CUDA libraries under the wheel that an import reaches. Returns the SM shown."""
+    spec = find_spec("onnxruntime")
+    package = Path(spec.origin or "").parent if spec else Path("onnxruntime")
+    provider = package / "capi/libonnxruntime_providers_cuda.so"
+    if not provider.is_file():
+        raise Error(f"there is no {provider}; placement needs a wheel with the CUDA provider")
+    if sm is None:
+        owners = Copy(package.parent, tuple(distributions(package.parent))).owners
+        manifest = owners[0].manifest() if owners else None
+        sms = (manifest.sms or manifest.ptx) if manifest else elf.gpu_code(provider)[0]
+        sm = max(JETSON_SMS.intersection(sms) or sms, default=87)
+    idle_cuda.install(provider, sm)
+    return sm
+
+
+def talkative(ort: Any) -> Any:
+    """Session options under which the log tells the placement."""
+    ort.set_default_logger_severity(0)  # the providers say there why they declined a node
+    options = runtime.session_options(ort)
+    options.log_severity_level = 0
+    return options
+
+
+def load(model: str, provider: str = CUDA, optimised: str = "") -> None:
+    """The answer is in the log. The session is dropped, so nothing can be run on it."""
+    ort = importlib.import_module("onnxruntime")
+    options = talkative(ort)
+    options.optimized_model_filepath = optimised
+    session = runtime.create(ort, model, options, list(dict.fromkeys([provider, CPU])))
+    if provider not in session.get_providers():
+        raise Error(f"{provider} did not start")
