@@ -1,16 +1,20 @@
 """Where a login comes from, where it goes, and that it is never shown."""
 
 import io
+import itertools
 import os
+import re
 import shutil
 import ssl
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from machine_roots import write
 from ort_jetson.cli import main
 from ort_jetson.errors import Error
+from ort_jetson.index import transport
 from ort_jetson.index.catalog import Catalog
 from small_files import gpu_wheel, manifest, simple_index, wheel_pair
 from web_server import serve, with_login
@@ -106,11 +110,46 @@ def test_a_mistyped_address_does_not_show_the_password(arguments, capsys):
     assert ("error" in error, "hun" in error, "ter2" in error) == (True, False, False)
 
 
-@pytest.mark.parametrize("name", [".netrc", "pip.conf"])
-def test_a_broken_settings_file_is_named_and_not_quoted(name, server, tmp_path, monkeypatch):
-    write(tmp_path, {name: "hunter2 hunter2\n"})
+@pytest.mark.parametrize(
+    "other",
+    [
+        "machine git.example protocol https login me password it's",
+        "\ufeffmachine git.example login me password x",
+        'machine git.example login "my name" password "a \\" machine"',
+        "# machine 127.0.0.1 login old\nmacdef init\nmachine 127.0.0.1\n",
+        "machine git.example password default",
+        "stray words",
+    ],
+)
+def test_an_odd_netrc_entry_for_another_host_does_no_harm(other, index, server, tmp_path):
+    write(tmp_path, {".netrc": f"{other}\n"})
+    with serve(index) as public:
+        assert download(public.url, tmp_path)
+    assert set(public.logins) == {None}
+    write(tmp_path, {".netrc": f'{other}\nmachine 127.0.0.1 login ci password "s@cret"'})
+    assert download(server.url, tmp_path)
+
+
+@pytest.mark.parametrize("portal", ["page", "redirect", "wheel"])
+def test_a_captive_portal_is_called_that(portal, index, tmp_path):
+    with serve(index, portal=portal) as server, pytest.raises(Error, match="sign in"):
+        download(server.url, tmp_path)
+
+
+def test_a_slow_download_shows_progress(index, tmp_path, monkeypatch, capsys):
+    with serve(index) as server:
+        download(server.url, tmp_path)
+        assert capsys.readouterr().err == ""
+        seconds = itertools.count(step=5)
+        monkeypatch.setattr(transport, "time", SimpleNamespace(monotonic=lambda: next(seconds)))
+        download(server.url, tmp_path)
+    assert re.search(r"\.whl: (\d+\.\d) of \1 MB\n$", capsys.readouterr().err)
+
+
+def test_a_broken_settings_file_is_named_and_not_quoted(server, tmp_path, monkeypatch):
+    write(tmp_path, {"pip.conf": "hunter2 hunter2\n"})
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
-    with pytest.raises(Error, match=f"{name} is not valid") as error:
+    with pytest.raises(Error, match=r"pip\.conf is not valid") as error:
         download(server.url, tmp_path)
     assert "hunter2" not in str(error.value)
 

@@ -17,6 +17,10 @@ class _Handler(BaseHTTPRequestHandler):
         path = path / "index.html" if path.is_dir() else path
         if server.login and login != server.login:
             return self._send(401, {"WWW-Authenticate": 'Basic realm="index"'})
+        if server.portal == "redirect" and self.path != "/login":
+            return self._send(302, {"Location": "/login"})
+        if server.portal and (server.portal != "wheel" or self.path.endswith(".whl")):
+            return self._send(200, {}, b"\n<!DOCTYPE html><p>Welcome to our network")
         if server.elsewhere and self.path.endswith(".whl"):
             return self._send(308, {"Location": server.elsewhere + self.path[1:]})
         if not path.is_file():
@@ -45,10 +49,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve(folder, login=None, ranges=True, elsewhere=None, cut=False, tls=None):
+def serve(folder, login=None, ranges=True, elsewhere=None, cut=False, tls=None, portal=None):
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
     vars(server).update(folder=folder, login=login, ranges=ranges, elsewhere=elsewhere, cut=cut)
-    server.logins, server.sent = [], 0
+    server.logins, server.sent, server.portal = [], 0, portal
     server.handle_error = lambda *arguments: None  # a client may hang up early
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)

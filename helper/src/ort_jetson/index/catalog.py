@@ -12,7 +12,7 @@ from ..errors import Error
 from ..manifest import ZIP_ERRORS, Manifest
 from . import listing
 from .listing import EMPTY_PROJECT, GPU_PROJECT, Wheel
-from .transport import NotFoundError, RefusedError, Transport, local_path
+from .transport import NotFoundError, RefusedError, Transport, is_web_page, local_path, portal_error
 
 
 class Catalog:
@@ -21,6 +21,7 @@ class Catalog:
         self.name = self._transport.name
         self.downloads = downloads
         self._fetched: dict[str, str] = {}
+        self._portal: Error | None = None  # raised only if no wheel is found at all
         self.wheels = self._list()
 
     @property
@@ -75,24 +76,31 @@ class Catalog:
     def _list(self) -> list[Wheel]:
         transport = self._transport
         with suppress(NotFoundError, RefusedError):
-            page = transport.page(transport.url + listing.CATALOG_NAME, exact=True)
-            return listing.from_catalog(*page)
+            address = transport.url + listing.CATALOG_NAME
+            data, answered = transport.page(address, exact=True)
+            if transport.folder or not is_web_page(data):
+                return listing.from_catalog(data, answered)
+            self._portal = portal_error(address, answered)
         wheels = listing.from_folder(transport.folder) if transport.folder else []
         for base in (transport.url, transport.url + "simple/"):
             if not wheels and (wheels := self._project(base, GPU_PROJECT)):
                 wheels += self._project(base, EMPTY_PROJECT)
         if not wheels:
-            raise Error(
+            raise self._portal or Error(
                 f"{self.name} has no {listing.CATALOG_NAME}, no {GPU_PROJECT} page and no wheels\n"
                 "Give the top of an index, a package server's /simple/ address, or a wheelhouse."
             )
         return wheels
 
     def _project(self, base: str, project: str) -> list[Wheel]:
+        address = f"{base}{project}/"
         try:
-            return listing.from_page(*self._transport.page(f"{base}{project}/"))
+            data, answered = self._transport.page(address)
         except NotFoundError:
             return []
+        if not answered.rstrip("/").endswith(project):
+            self._portal = self._portal or portal_error(address, answered)
+        return listing.from_page(data, answered)
 
 
 def _check_crcs(path: Path) -> None:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import base64
 import getpass
-import netrc
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from .. import pip_config
-from ..errors import Error
 
 
 @dataclass(frozen=True)
@@ -113,12 +113,29 @@ def _configured(index: str) -> Login | None:
 def _netrc(url: str, or_default: bool) -> Login | None:
     path = os.path.expanduser(os.environ.get("NETRC") or "~/.netrc")
     try:
-        hosts = netrc.netrc(path).hosts
+        hosts = _entries(Path(path).read_text("utf-8-sig", "surrogateescape"))
     except OSError:
         return None
-    except (netrc.NetrcParseError, UnicodeError):
-        raise Error(
-            f"{path} is not valid. Each entry is: machine HOST login USER password PASSWORD"
-        ) from None
-    entry = hosts.get(origin(url)[1]) or (hosts.get("default") if or_default else None)
-    return Login(entry[0] or entry[1] or "", entry[2]) if entry else None
+    entry = hosts.get(origin(url)[1]) or (hosts.get(None) if or_default else None)
+    if not entry:
+        return None
+    user = entry.get("login") or entry.get("user") or entry.get("account") or ""
+    return Login(user, entry.get("password"))
+
+
+def _entries(text: str) -> dict[str | None, dict[str, str]]:
+    """By host, with None for `default`.
+
+    Not the netrc module, which refuses the whole file for one word that curl or git accepts.
+    """
+    text = re.sub(r"^[ \t]*(#.*|macdef\b.*(\n.+)*)", "", text, flags=re.MULTILINE)
+    found = re.findall(r""""((?:\\.|[^"\\\n])*)"(?!\S)|(\S+)""", text)
+    words = (bare or re.sub(r"\\(.)", r"\1", quoted) for quoted, bare in found)
+    hosts: dict[str | None, dict[str, str]] = {}
+    entry: dict[str, str] = {}
+    for word in words:
+        if word in ("machine", "default"):
+            entry = hosts[next(words, "").lower() if word == "machine" else None] = {}
+        elif word in ("login", "user", "account", "password"):
+            entry.setdefault(word, next(words, ""))
+    return hosts

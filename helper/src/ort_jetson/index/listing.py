@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from dataclasses import dataclass
 from html import unescape
 from pathlib import Path
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from ..errors import Error
+from ..invocation import printable
 from ..manifest import Manifest
 from .credentials import split
 
@@ -104,8 +106,24 @@ def from_page(data: bytes, url: str) -> list[Wheel]:
 
 def from_folder(folder: Path) -> list[Wheel]:
     """A wheelhouse: wheels in the folder itself, or in one subfolder for each target."""
-    paths = sorted([*folder.glob("*.whl"), *folder.glob("*/*.whl")])
-    return [Wheel(path.name, path.as_uri()) for path in paths if _WHEEL_NAME.fullmatch(path.name)]
+    wheels: dict[tuple[Path, str], Wheel] = {}
+    paths = [*folder.glob("*.[wW][hH][lL]*"), *folder.glob("*/*.[wW][hH][lL]*")]
+    for path in sorted(paths, key=lambda path: (_as_published(path.name) != path.name, path)):
+        name = _as_published(path.name)
+        if _WHEEL_NAME.fullmatch(name):
+            wheels.setdefault((path.parent, name), Wheel(name, path.as_uri()))
+        elif name.endswith(".whl") and name.startswith(EMPTY_PROJECT):
+            warning = (
+                f"Warning: {path} is passed over; give it the name that it was published under."
+            )
+            print(printable(warning), file=sys.stderr)
+    return list(wheels.values())
+
+
+def _as_published(name: str) -> str:
+    """Undo what browsers and wget do to a name: "+" as "%2B" or a space, " (1)" and ".1"."""
+    name = re.sub(r"( ?\([0-9]+\))?\.whl(\.[0-9]+)?$", ".whl", unquote(name), flags=re.IGNORECASE)
+    return re.sub(r"(?<=-)([0-9.]+) (?=[a-z])", r"\1+", name)
 
 
 def _link(base: str, link: str) -> str:

@@ -7,6 +7,8 @@ import io
 import os
 import re
 import ssl
+import sys
+import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
@@ -21,6 +23,7 @@ from .credentials import Credentials, origin, split
 MAX_PAGE_BYTES = 64 << 20  # the catalog of 1,000 wheels is about 2 MB
 MAX_FILE_BYTES = 4 << 30
 _TIMEOUT_SECONDS = 30
+_QUIET_SECONDS = 2  # a download that ends sooner shows no progress
 
 
 class NotFoundError(Error):
@@ -65,10 +68,15 @@ class Transport:
 
     def download(self, url: str, path: Path) -> None:
         with self.open(url) as response, path.open("wb") as file:
-            while block := response.read(1 << 20):
+            progress = _Progress(path.name, _header(response, "Content-Length"))
+            # Not `read`, which on a slow line would wait a long time for a whole block.
+            while block := response.read1(1 << 20):  # type: ignore[attr-defined]
                 if file.tell() > MAX_FILE_BYTES:
                     raise Error(f"{url} is larger than {MAX_FILE_BYTES >> 30} GiB; is it a wheel?")
+                if not file.tell() and is_web_page(block):
+                    raise portal_error(url, getattr(response, "url", url))
                 file.write(block)
+                progress.show(file.tell())
             _check_whole(response, url)
 
     def seekable(self, url: str) -> IO[bytes] | None:
@@ -95,6 +103,7 @@ class Transport:
             advice = "Check the address and the network, or install from a copy in a folder."
             if isinstance(reason, ssl.SSLCertVerificationError):
                 advice = "If the server has a private CA, set PIP_CERT to that CA's file."
+                advice += " A network that wants you to sign in causes this too."
             elif getattr(reason, "errno", None) == 28:
                 advice = "Free some space, or set TMPDIR to a larger disk."
             raise Error(f"cannot fetch {url}: {reason}\n{advice}") from None
@@ -123,6 +132,8 @@ class Transport:
     def _refusal(self, url: str, error: urllib.error.HTTPError) -> Error:
         if error.code in (404, 410):
             return NotFoundError(f"{url} was not found (HTTP {error.code}); check the address")
+        if error.code == 511:  # Network Authentication Required
+            return portal_error(url, url)
         if error.code not in (401, 403):
             return Error(
                 f"cannot fetch {url}: the server answered HTTP {error.code}\n"
@@ -135,6 +146,37 @@ class Transport:
             f"(HTTP {error.code} for {url})\n"
             f"Put this line in ~/.netrc: machine {host} login USER password PASSWORD"
         )
+
+
+def is_web_page(data: bytes) -> bool:
+    return bool(re.match(rb"(\xef\xbb\xbf)?\s*<", data))
+
+
+def portal_error(url: str, answered: str) -> Error:
+    source = "" if answered == url else f" from {answered.partition('?')[0]}"
+    return Error(
+        f"{url} gave a web page{source}, and not the index's own file\n"
+        "A network that wants you to sign in does that, and so does a proxy. Open the address in a "
+        "browser, or install from a copy in a folder."
+    )
+
+
+class _Progress:
+    """On stderr: a line that is redrawn on a terminal, and one now and then in a log."""
+
+    def __init__(self, name: str, length: str) -> None:
+        self._name, self._total = name, int(length) if length.isdecimal() else 0
+        self._due, self._drawn = time.monotonic() + _QUIET_SECONDS, False
+
+    def show(self, done: int) -> None:
+        finished = done == self._total
+        if time.monotonic() < self._due and not (finished and self._drawn):
+            return
+        terminal = sys.stderr.isatty()
+        self._due, self._drawn = time.monotonic() + (0.5 if terminal else 10), True
+        total = f" of {self._total / 1e6:.1f}" if self._total else ""
+        end = "\r" if terminal and not finished else "\n"
+        print(f"  {self._name}: {done / 1e6:.1f}{total} MB", end=end, file=sys.stderr, flush=True)
 
 
 def local_path(url: str) -> Path:
