@@ -1,10 +1,13 @@
 import os
+import platform
+import shutil
 
 import pytest
 
 import small_files
 from environments import Environment, Workshop
 from ort_jetson.doctor import sample_model
+from rig import Rig
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +31,21 @@ def gpu_env(env, tmp_path):
     """`env` with a stand-in GPU wheel, and model.onnx in its folder."""
     small_files.wheel_pair(tmp_path / "wheels", small_files.manifest())
     env.pip("install", *(tmp_path / "wheels").iterdir())
+    (env.folder / "model.onnx").write_bytes(sample_model.serialised())
+    return env
+
+
+@pytest.fixture(scope="session")
+def rig(workshop, tmp_path_factory):
+    if platform.machine() != "x86_64" or not shutil.which("cc"):
+        pytest.skip("the rig needs PyPI's x86-64 GPU wheel, and a C compiler")
+    return Rig(workshop, tmp_path_factory.mktemp("rig"))
+
+
+@pytest.fixture
+def board(rig, tmp_path):
+    """An environment on the rig, with model.onnx in its folder."""
+    env = rig.environment(tmp_path / "home")
     (env.folder / "model.onnx").write_bytes(sample_model.serialised())
     return env
 

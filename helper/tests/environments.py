@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -39,7 +40,8 @@ class Workshop:
         (folder / "bin/uv").symlink_to(UV)
         (folder / "path").mkdir()
         (folder / "path/ort_jetson").symlink_to(PACKAGE)
-        shutil.copy(small_files.STAND_IN / "sitecustomize.py", folder / "path")
+        for name in ("sitecustomize.py", "tensorrt_provider.py"):
+            shutil.copy(small_files.STAND_IN / name, folder / "path")
 
         public = folder / "public/files"
         cpu = small_files.manifest("1.22.0", name="onnxruntime", providers={})
@@ -109,8 +111,13 @@ class Environment:
         """The JSON report, with its findings by code."""
         result = self.helper("doctor", "--json", *arguments, code=code, **variables)
         report = json.loads(result.stdout)
-        assert all(finding["fix"] for finding in report["findings"])
         return {**report, "findings": {f["code"]: f for f in report["findings"]}}
+
+    def cure(self, finding, *arguments, **variables):
+        """Run a finding's fix, then doctor in the same shell, which must find nothing."""
+        again = shlex.join(["python", "-m", "ort_jetson", "doctor", *arguments])
+        result = self.run("sh", "-c", f"{finding['fix']} && {again}", **variables)
+        assert f"[{finding['code']}]" not in result.stdout
 
     def pip(self, *arguments, **options):
         """pip if the environment has it, else uv's."""

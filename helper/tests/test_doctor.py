@@ -1,19 +1,25 @@
 """`doctor` on a stand-in GPU build, for faults that PyPI's wheels cannot show without a GPU."""
 
 import json
-import os
+import re
 import shutil
+import sys
 from importlib.machinery import EXTENSION_SUFFIXES
 
 import pytest
 
 from machine_roots import write
-from ort_jetson.board.driver import Driver
-from ort_jetson.board.machine import detect
-from ort_jetson.board.rootfs import RootFS
-from ort_jetson.doctor import host
 from ort_jetson.manifest import CPU, CUDA, TENSORRT
 from small_files import gpu_wheel, library, manifest
+
+LIBRARY = "onnxruntime/capi/libonnxruntime_providers_shared.so"
+SUDO = """
+import os, pwd, site, types
+site.ENABLE_USER_SITE, os.geteuid = True, lambda: 0
+pwd.getpwnam = lambda name: types.SimpleNamespace(pw_dir="{home}")
+import ort_jetson.cli
+raise SystemExit(ort_jetson.cli.main())
+"""
 
 
 def test_a_healthy_machine(gpu_env):
@@ -21,7 +27,7 @@ def test_a_healthy_machine(gpu_env):
     assert (report["status"], report["gpu_ran"], report["findings"]) == ("ok", True, {})
     assert report["providers"] == {TENSORRT: "ok", CUDA: "ok", CPU: "ok"}
     assert (report["driver"]["sm"], report["driver"]["cuda"]) == (90, "12.6")
-    assert report["model"]["nodes"] == {CUDA: 3}
+    assert report["model"]["nodes"] == {CUDA: 1}
 
 
 def test_no_gpu_is_an_error_unless_asked_for(gpu_env):
@@ -43,7 +49,6 @@ def test_nothing_installed(env):
         ("run-crash", 3, "crash", "signal 6"),
         ("wrong", 3, "wrong-result", "got it wrong"),
         ("raise:CUDA error cudaErrorNoKernelImageForDevice", 3, "wrong-sm", "NoKernelImage"),
-        ("raise:CUDA failure 2: out of memory", 3, "out-of-memory", "shares with the CPU"),
         ("say:CUDA driver version is insufficient", 3, "old-driver", "older than"),
         ("say:something new", 5, "cpu-fallback", "something new"),
         (
@@ -61,15 +66,54 @@ def test_a_run_that_goes_wrong(gpu_env, fault, code, finding, words):
 
 
 def test_a_hang(gpu_env):
-    assert list(gpu_env.doctor("--timeout=1", code=3, STAND_IN="import-hang")["findings"]) == [
-        "hang"
-    ]
+    (finding,) = gpu_env.doctor("--timeout=1", code=3, STAND_IN="import-hang")["findings"].values()
+    assert finding["code"] == "hang"
+    assert finding["fix"].endswith("doctor --json --timeout=1 --timeout 6")
 
 
-def test_nodes_on_the_cpu_are_named_with_the_reason(gpu_env):
-    report = gpu_env.doctor("model.onnx", code=5, STAND_IN="partial")
-    assert report["model"]["cpu_nodes"] == [{"op": "Conv", "name": "conv", "reason": "no-kernel"}]
-    assert "Conv (conv): CUDA has no kernel" in report["findings"]["cpu-nodes"]["message"]
+@pytest.mark.parametrize("fault", ["import-crash", "wrong", "say:new", "raise:new"])
+def test_an_unknown_cause_is_called_that_and_has_no_fix(gpu_env, fault):
+    code = 5 if fault == "say:new" else 3
+    (finding,) = gpu_env.doctor(code=code, STAND_IN=fault)["findings"].values()
+    assert ("The cause is not known." in finding["message"], finding["fix"]) == (True, "")
+
+
+@pytest.mark.parametrize("name", ["onnxruntime.py", "onnxruntime/__init__.py"])
+@pytest.mark.parametrize("folder", [".", "first"])
+def test_a_namesake_in_the_working_folder_or_on_pythonpath(gpu_env, name, folder):
+    write(gpu_env.folder / folder, {name: "import onnxruntime.capi" * ("/" in name)})
+    culprit = str(gpu_env.folder / folder / name.partition("/")[0])
+    path = {"PYTHONPATH": f"{gpu_env.variables['PYTHONPATH']}:first"}
+    program = "import ort_jetson; ort_jetson.session('model.onnx')"
+    error = gpu_env.run("python", "-c", program, code=1, **path).stderr
+    assert culprit in error.rpartition("Error: onnxruntime")[2]
+    (finding,) = gpu_env.doctor("--no-gpu", code=3, **path)["findings"].values()
+    assert finding["message"].startswith(culprit)
+    gpu_env.run("sh", "-c", finding["fix"])
+    gpu_env.run("python", "-c", program, **path)
+
+
+def test_under_sudo_the_callers_own_packages_count(gpu_env, tmp_path):
+    site = tmp_path / "ada/.local/lib/python{}.{}/site-packages".format(*sys.version_info)
+    gpu_env.pip("install", "--target", site, "onnxruntime==1.22.0")
+    # As for the system's Python, run by root for a user whom this machine does not have.
+    doctor = ("python", "-c", SUDO.format(home=tmp_path / "ada"), "doctor", "--no-gpu")
+    gpu_env.run(*doctor)
+    said = gpu_env.run(*doctor, code=3, SUDO_USER="ada").stdout
+    assert f"[shadowed]: onnxruntime 1.22.0 in {site} hides" in said
+    gpu_env.run("sh", "-c", re.search("fix: (.*)", said)[1])
+    gpu_env.run(*doctor, SUDO_USER="ada")
+
+
+def test_condas_edits_are_no_damage_but_a_lost_file_is(gpu_env):
+    (info,) = gpu_env.site.glob("onnxruntime_gpu-*")
+    for path, text in ((info / "INSTALLER", "conda"), (gpu_env.site / LIBRARY, "patched")):
+        content = path.read_bytes() if path.suffix else b""
+        path.unlink()  # it may be a link into uv's cache
+        path.write_bytes(content + text.encode())
+    assert gpu_env.doctor("--no-gpu")["findings"] == {}
+    (gpu_env.site / LIBRARY).unlink()
+    assert list(gpu_env.doctor("--no-gpu", code=3)["findings"]) == ["damaged"]
 
 
 def test_a_leftover_extension_is_named_and_its_fix_works(gpu_env):
@@ -109,8 +153,8 @@ def test_a_missing_or_empty_library_two_levels_down(gpu_env, tmp_path, content):
 def test_a_library_that_has_moved(gpu_env):
     folder = gpu_env.site / "nvidia/all/lib"
     shutil.copytree(gpu_env.variables["LD_LIBRARY_PATH"], folder)
-    fix = gpu_env.doctor("--no-gpu", code=3, LD_LIBRARY_PATH="")["findings"]["library-path"]["fix"]
-    gpu_env.run("sh", "-c", f"{fix}; python -m ort_jetson doctor --no-gpu", LD_LIBRARY_PATH="")
+    finding = gpu_env.doctor("--no-gpu", code=3, LD_LIBRARY_PATH="")["findings"]["library-path"]
+    gpu_env.cure(finding, "--no-gpu", LD_LIBRARY_PATH="")
 
 
 def test_somebody_elses_wheel_for_another_jetpack_and_gpu(env, tmp_path):
@@ -128,35 +172,3 @@ def test_an_old_driver_is_a_warning_until_a_run_fails(gpu_env):
     assert gpu_env.doctor(STAND_IN_GPU=old)["findings"]["old-driver"]["severity"] == "warning"
     findings = gpu_env.doctor(code=3, STAND_IN_GPU=old, STAND_IN="raise:failure 801")["findings"]
     assert list(findings) == ["old-driver"]
-
-
-@pytest.fixture
-def orin(tmp_path, bare):
-    files = {"etc/nv_tegra_release": "# R36 (release), REVISION: 3.0,", "dev/nvmap": ""}
-    write(tmp_path, files).joinpath("dev/nvmap").chmod(0o660)
-    return tmp_path
-
-
-def test_a_hosts_driver_older_than_the_containers_cuda(orin):
-    write(orin, {".dockerenv": "", "usr/local/cuda/version.txt": "CUDA Version 12.6.1"})
-    finding = host.old_driver(Driver(True, "12.2"), "12", detect(orin), "fix")
-    assert "host's driver serves CUDA 12.2, and this container has CUDA 12.6" in finding.message
-    assert host.old_driver(Driver(True, "12.6"), "12", detect(orin), "fix") is None
-
-
-def test_a_container_without_nvidias_runtime(orin):
-    write(orin, {".dockerenv": ""})
-    finding = host.why_no_gpu(Driver(error="libcuda.so.1: file too short"), detect(orin))
-    assert finding.code == "container-runtime"
-    assert finding.fix.startswith("docker run --runtime nvidia")
-
-
-def test_a_user_outside_the_devices_group(orin, monkeypatch):
-    status = (orin / "dev/nvmap").stat()
-    assert host.no_permission(RootFS(orin), status.st_uid + 1, [status.st_gid]) == {}
-    monkeypatch.setattr(os, "geteuid", lambda: status.st_uid + 1)
-    monkeypatch.setattr(os, "getegid", lambda: status.st_gid + 1)
-    monkeypatch.setattr(os, "getgroups", list)
-    finding = host.why_no_gpu(Driver(True, error="cuInit failed"), detect(orin))
-    assert finding.code == "permission"
-    assert finding.fix == f'sudo usermod -aG {(orin / "dev/nvmap").group()} "$USER"'

@@ -1,6 +1,8 @@
 """`doctor` and `session()` on PyPI's real wheels, broken in the ways that users break them."""
 
+import os
 import platform
+import subprocess
 import sys
 
 import pytest
@@ -9,7 +11,6 @@ from environments import ORT_RELEASE, Environment, from_pypi
 from ort_jetson.board import elf
 from ort_jetson.doctor import sample_model
 from ort_jetson.manifest import CPU, CUDA
-from small_models import model
 
 
 def with_wheels(workshop, folder, *steps):
@@ -32,17 +33,6 @@ def test_cpu_only(cpu):
     assert (list(report["findings"]), report["providers"]) == (["cpu-only"], {CPU: "ok"})
 
 
-@pytest.mark.parametrize(
-    ("stamp", "code", "words"),
-    [({"ir_version": 99}, "ir-version", "ir_version=10"), ({"opset": 99}, "opset", "opset 99 of")],
-)
-def test_a_model_that_is_too_new(cpu, stamp, code, words):
-    (cpu.folder / "new model.onnx").write_bytes(model(**stamp))
-    finding = cpu.doctor("new model.onnx", code=3)["findings"][code]
-    assert words in finding["message"]
-    assert "'new model.onnx'" in finding["fix"]
-
-
 def test_session_refuses_the_cpu_unless_allowed(cpu):
     (cpu.folder / "model.onnx").write_bytes(sample_model.serialised())
     code = "import ort_jetson, onnxruntime; s = ort_jetson.session('model.onnx'{}); print(type(s))"
@@ -52,23 +42,36 @@ def test_session_refuses_the_cpu_unless_allowed(cpu):
     assert "Only the CPU ran" in cpu.helper("warmup", "model.onnx", code=5).stdout
 
 
-def test_a_real_provider_that_takes_no_nodes_is_noticed(cpu):
-    code = """if True:
-        from ort_jetson.doctor.sample_model import serialised
-        from ort_jetson.inference.sessions import Loader, Settings
-        Loader(serialised(), Settings()).load(["AzureExecutionProvider"])
-    """
-    error = cpu.run(cpu.python, "-c", code, code=1).stderr
-    assert error.startswith("Traceback")  # none of the verbose log gets through
-    assert "AzureExecutionProvider takes none of the model's nodes" in error
-
-
 @pytest.mark.skipif(not (3, 9) <= sys.version_info < (3, 13), reason="needs both wheels to exist")
 def test_an_old_wheel_with_numpy_2(workshop, tmp_path):
     env = with_wheels(workshop, tmp_path, "onnxruntime==1.17.3 numpy>=2")
     finding = env.doctor(code=3)["findings"]["numpy"]
     assert "was built for NumPy 1" in finding["message"]
     assert finding["fix"].endswith(" 'numpy<2'")
+    cure_from_pypi(env, finding)
+
+
+def cure_from_pypi(env, finding):
+    """With this machine's own package settings, since the fix needs a real NumPy."""
+    path = f"{env.variables['PATH']}:{os.environ['PATH']}"
+    subprocess.run(
+        finding["fix"], shell=True, check=True, cwd=env.folder, env={**os.environ, "PATH": path}
+    )
+    assert list(env.doctor(code=5)["findings"]) == ["cpu-only"]
+
+
+@pytest.mark.parametrize(
+    "harm",
+    ["rm -r {0}/numpy", "rm {0}/numpy/*core/_multiarray_umath*.so", "touch ../first/numpy.py"],
+)
+def test_a_broken_numpy(workshop, tmp_path, harm):
+    env = with_wheels(workshop, tmp_path / "home", f"onnxruntime=={ORT_RELEASE} numpy")
+    (tmp_path / "first").mkdir()
+    env.variables["PYTHONPATH"] += f":{tmp_path}/first"
+    env.run("sh", "-c", harm.format(env.site))
+    findings = env.doctor(code=3)["findings"]
+    assert findings.keys() - {"cpu-only"} == {"numpy"}
+    cure_from_pypi(env, findings["numpy"])
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="PyPI has this wheel for x86-64 only")

@@ -1,14 +1,17 @@
 """`install` with real pip and real uv, in fresh environments."""
 
+import os
+import shutil
 import signal
 import sys
 import sysconfig
 import time
 import zipfile
+from contextlib import contextmanager
 
 import pytest
 
-from environments import UV, Environment
+from environments import UV, Environment, from_pypi
 from machine_roots import write
 from ort_jetson.errors import Error
 from ort_jetson.install import destination
@@ -114,17 +117,92 @@ def test_a_failed_installer_puts_everything_back(either_env, tmp_path):
 def test_a_stop_signal_puts_everything_back(env, tmp_path):
     env.pip("install", "onnxruntime")
     wheel_pair(tmp_path / "wheels", manifest())
-    write(tmp_path, {"bin/uv": f"#!/bin/sh\n: > '{tmp_path}/started'\nexec /bin/sleep 60\n"})
-    (tmp_path / "bin/uv").chmod(0o755)
     before = env.snapshot()
-    command = (env.python, "-m", "ort_jetson", "install", "--target=x86", "--index=../wheels")
-    with env.start(*command, PATH=tmp_path / "bin") as process:
-        while process.poll() is None and not (tmp_path / "started").exists():
-            time.sleep(0.02)
+    with stalled_install(env, tmp_path) as process:
         assert env.installed() == {}
-        process.send_signal(signal.SIGTERM)
-        assert process.wait() == 130
-    assert env.snapshot() == before
+    assert (process.returncode, env.snapshot()) == (130, before)
+
+
+def stalling(tmp_path, script):
+    """A PATH whose uv runs `script` in the place of its first install, and then hangs."""
+    text = f"#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\necho $$ > '{tmp_path}/pid'\nexec sleep 60\n"
+    write(tmp_path, {"bin/uv": text}).joinpath("bin/uv").chmod(0o755)
+    return tmp_path / "bin"
+
+
+@contextmanager
+def stalled_install(env, tmp_path, script=""):
+    command = (env.python, "-m", "ort_jetson", "install", "--target=x86", "--index=../wheels")
+    with env.start(*command, PATH=stalling(tmp_path, script)) as process:
+        while process.poll() is None and not list(filter(os.path.getsize, tmp_path.glob("pid"))):
+            time.sleep(0.02)
+        try:
+            yield process
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+# What pip has done, half way through an upgrade.
+HALF_UPGRADED = """cd '{}'; mv numpy-1.21.5.dist-info '~umpy-1.21.5.dist-info'
+mv numpy_stand_in '~umpy'; mkdir numpy_stand_in numpy.libs numpy-1.26.4.dist-info
+touch numpy_stand_in/newer.so numpy.libs/blas.so"""
+
+
+def test_an_interrupted_upgrade_is_undone_and_another_pips_work_is_not(env, tmp_path):
+    env.pip("install", "numpy==1.21.5")
+    wheel_pair(tmp_path / "wheels", manifest(), requires=["numpy>=1.21.6"])
+    before = env.snapshot()
+    with stalled_install(env, tmp_path, HALF_UPGRADED.format(env.site)):
+        env.pip("install", "--target", tmp_path / "other", "dependency")
+        shutil.copytree(tmp_path / "other", env.site, dirs_exist_ok=True)
+    after = env.snapshot()
+    assert env.installed() == {"numpy": "1.21.5", "dependency": "1.0"}
+    assert {path: content for path, content in after.items() if "/dependency" not in path} == before
+
+
+def test_a_second_install_waits_and_after_a_kill_keeps_numpy_1(env, tmp_path):
+    env.pip("install", "numpy==1.21.5")
+    wheel_pair(tmp_path / "wheels", manifest(), requires=["numpy>=1.21.6"])
+    command = (env.python, "-m", "ort_jetson", "install", "--no-gpu", "--index=../wheels")
+    script = HALF_UPGRADED.format(env.site)
+    with stalled_install(env, tmp_path, script) as first, env.start(*command) as second:
+        said = [second.stdout.readline() for _ in range(2)]
+        first.kill()
+        os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+        said.append(second.communicate()[0])
+    assert ("Waiting for another" in said[1], "Put numpy back" in said[2]) == (True, True)
+    assert env.installed() == {**OURS, "numpy": "1.26.4"}
+    assert [path.name for path in (env.site / "numpy_stand_in").iterdir()] == ["version"]
+
+
+def test_a_missing_requirement_is_something_to_do(env, index):
+    env.helper("install", "--index", index, "--no-gpu")
+    env.pip("uninstall", "dependency")
+    env.helper("install", "--index", index, "--no-gpu")
+    assert "dependency" in env.installed()
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pip 20.0 needs distutils")
+def test_on_jetpack_5_with_its_own_pip_numpy_rises_but_stays_below_1_24(env, tmp_path):
+    from_pypi(None, "pip==20.0.2", python=env.python)
+    for version in ("1.17.4", "1.23.5", "1.24.4"):
+        wheel(tmp_path / "pypi/files", "numpy", version)
+    env.pip("install", tmp_path / "pypi/files/numpy-1.17.4-py3-none-any.whl")
+    wheel_pair(tmp_path / "wheels", manifest(l4t=["35.6"]), requires=["numpy>=1.21.6"])
+    pypi = simple_index(tmp_path / "pypi").as_uri()
+    env.helper("install", "--index", tmp_path / "wheels", "--no-gpu", PIP_INDEX_URL=pypi)
+    assert env.installed()["numpy"] == "1.23.5"
+
+
+@pytest.mark.parametrize(("old", "new"), [("+", "%2B"), ("+", " "), (".whl", " (1).whl")])
+def test_a_wheel_as_a_browser_saves_it(env, tmp_path, old, new):
+    wheel_pair(tmp_path / "wheels", manifest())
+    for path in list((tmp_path / "wheels").iterdir()):
+        path.rename(path.with_name(path.name.replace(old, new)))
+    write(tmp_path, {"wheels/onnxruntime for the robot.whl": ""})
+    result = env.helper("install", "--index", tmp_path / "wheels", "--no-gpu")
+    assert (env.installed(), "robot.whl is passed over" in result.stderr) == (OURS, True)
 
 
 @pytest.mark.parametrize(

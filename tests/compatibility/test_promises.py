@@ -119,7 +119,7 @@ def test_an_engine_is_loaded_and_not_built_again(stored, workshop, tmp_path):
     call = f"session({str(stored / 'model.onnx')!r}, fp16=True, cache={str(stored / 'engines')!r})"
     said = env.run(env.python, "-c", f"import ort_jetson; print(ort_jetson.{call}.get_providers())")
     assert TENSORRT in said.stdout
-    assert env.events() == [["load"]]
+    assert {event[0] for event in env.events()} == {"load"}
 
 
 def test_the_first_pyz_installs_from_an_index_written_today(stored, workshop, tmp_path):

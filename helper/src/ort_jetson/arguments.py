@@ -43,6 +43,7 @@ def parser() -> argparse.ArgumentParser:
         "doctor", "find out whether ONNX Runtime runs on the GPU, or why not", json=True
     )
     warmup = command("warmup", "build and cache TensorRT's engine, and time a model", json=True)
+    convert = command("convert", "copy a model, with an older opset or IR version")
 
     for sub, needs in ((detect, ""), (install, "; needs --dry-run")):
         sub.add_argument(
@@ -78,7 +79,16 @@ def parser() -> argparse.ArgumentParser:
         metavar="SECONDS",
         help="when a step counts as hung (default: %(default)s)",
     )
+    doctor.add_argument(
+        "--placement-only",
+        action="store_true",
+        help="for CI with no GPU or CUDA: exit 5 if MODEL would leave work on the CPU",
+    )
     _warmup_options(warmup)
+    convert.add_argument("model", type=Path, metavar="MODEL", help="an .onnx file")
+    convert.add_argument("copy", type=Path, metavar="COPY", help="the file to write")
+    convert.add_argument("--opset", type=_positive, metavar="N", help="18 or higher")
+    convert.add_argument("--ir-version", type=_positive, metavar="N")
     return top
 
 

@@ -109,7 +109,8 @@ def serve() -> None:
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
     try:
         function = getattr(importlib.import_module(module), name)
-        sys.path[:] = path or sys.path
+        if path:  # it may hold another user's folder, where root must leave no files
+            sys.path[:], sys.dont_write_bytecode = path, True
         answer = {"value": function(*arguments)}
     except Error as error:
         answer = {"failure": str(error), "exit_code": error.exit_code}

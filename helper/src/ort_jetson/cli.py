@@ -22,6 +22,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = grammar.parse_args(argv)
     if options.command == "install" and options.root and not options.dry_run:
         grammar.error("install --root needs --dry-run: it installs only into the running Python")
+    if options.command == "doctor" and options.placement_only and not options.model:
+        grammar.error("doctor --placement-only needs a MODEL")
+    if options.command == "convert" and not (options.opset or options.ir_version):
+        grammar.error("convert needs --opset or --ir-version")
     # So that `docker stop` or a dropped ssh connection also puts the environment back.
     # Windows, where `pin` may run, has no SIGHUP.
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
@@ -108,7 +112,8 @@ def _pin(options: Namespace) -> Exit:
 def _doctor(options: Namespace) -> Exit:
     from .doctor import examine
 
-    report = examine(detect(), options.model, not options.no_gpu, options.timeout)
+    gpu = not (options.no_gpu or options.placement_only)
+    report = examine(detect(), options.model, gpu, options.timeout, options.placement_only)
     print(json.dumps(report.to_dict(), indent=2) if options.json else printable(report.to_text()))
     return report.exit_code
 
@@ -130,10 +135,19 @@ def _warmup(options: Namespace) -> Exit:
     return warmup.exit_code(timings)
 
 
+def _convert(options: Namespace) -> Exit:
+    from .inference import lowering
+
+    lowering.write(options.model, options.copy, options.opset, options.ir_version)
+    say(f"Wrote {options.copy}.")
+    return Exit.OK
+
+
 _COMMANDS = {
     "detect": _detect,
     "install": _install,
     "pin": _pin,
     "doctor": _doctor,
     "warmup": _warmup,
+    "convert": _convert,
 }

@@ -8,6 +8,7 @@ import os
 import re
 import site
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -15,7 +16,7 @@ from pathlib import Path
 
 from .digest import sha256
 from .index.listing import EMPTY_PROJECT, canonical
-from .manifest import FILE_NAME, Manifest
+from .manifest import FILE_NAME, Manifest, ManifestError
 
 PACKAGE = "onnxruntime"
 EXTENSION = "onnxruntime_pybind11_state"
@@ -44,6 +45,11 @@ class Distribution:
         return f"{self.name} {self.version}"
 
     @property
+    def requirements(self) -> list[str]:
+        header = self._metadata.partition("\n\n")[0]
+        return re.findall(r"^Requires-Dist: *(.+)", header, re.MULTILINE)
+
+    @property
     def installer(self) -> str:
         return self._read("INSTALLER").strip()
 
@@ -69,8 +75,14 @@ class Distribution:
         text = self._read(FILE_NAME)
         return Manifest.from_json(text) if (self.info / FILE_NAME).exists() else None
 
+    def missing(self) -> list[str]:
+        recorded = (name for name, digest in self.files.items() if digest)
+        return [name for name in recorded if not os.path.lexists(self.site / name)]
+
     def damaged(self) -> list[str]:
         """The package's files that are gone, or no longer what was installed."""
+        if self.installer == "conda":  # which edits the binaries after RECORD is written
+            return [name for name in self.missing() if name.startswith(f"{PACKAGE}/")]
         return [
             name
             for name, recorded in self.files.items()
@@ -102,6 +114,13 @@ class Copy:
         return self.site / PACKAGE
 
     @property
+    def path(self) -> Path:
+        """The package, or the script of that name which an import would take for it."""
+        script = self.site / f"{PACKAGE}.py"
+        alone = os.path.isfile(script) and not os.path.isfile(self.package / "__init__.py")
+        return script if alone else self.package
+
+    @property
     def importable(self) -> bool:
         return os.path.isfile(self.package / "__init__.py") or os.path.isfile(f"{self.package}.py")
 
@@ -115,6 +134,13 @@ class Copy:
     def guard(self) -> Distribution | None:
         return next((dist for dist in self.distributions if dist.is_empty_guard), None)
 
+    @property
+    def manifest(self) -> Manifest | None:
+        """None also if it is damaged, which `doctor` reports on its own."""
+        with suppress(ManifestError):
+            return self.owners[0].manifest() if self.owners else None
+        return None
+
     def strays(self) -> list[Path]:
         """Extension modules that no distribution installed, and that Python would import first."""
         owned = {name for dist in self.owners for name in dist.files}
@@ -124,7 +150,7 @@ class Copy:
 
     def __str__(self) -> str:
         names = " and ".join(map(str, self.owners or self.distributions))
-        return f"{names} in {self.site}" if names else str(self.package)
+        return f"{names} in {self.site}" if names else str(self.path)
 
 
 def in_venv() -> bool:
@@ -135,18 +161,30 @@ def user_site() -> Path | None:
     return Path(site.getusersitepackages()) if site.ENABLE_USER_SITE else None
 
 
-def search_path() -> list[Path]:
+def callers_site() -> Path | None:
+    """Under sudo, the site-packages of the user who called it, whose programs look there."""
+    caller = os.environ.get("SUDO_USER", "root")
+    if caller == "root" or not user_site() or os.geteuid() != 0:
+        return None
+    home = Path(os.path.expanduser(f"~{caller}"))
+    folder = home / ".local/lib/python{}.{}/site-packages".format(*sys.version_info)
+    return folder if folder.is_absolute() and os.path.isdir(folder) else None
+
+
+def search_path(caller: bool = False) -> list[Path]:
     """The import path as the user's own programs get it, in order.
 
     It leaves out the first entry, which depends on how the helper was started, and has the
-    user's folder even before the first `pip install --user` makes it.
+    user's folder even before the first `pip install --user` makes it. With `caller`, it has
+    `callers_site` too.
     """
     safe = sys.flags.isolated or getattr(sys.flags, "safe_path", False)
     folders = [Path(os.path.abspath(entry)) for entry in sys.path[0 if safe else 1 :]]
-    user = user_site()
-    if user and user not in folders:
-        system = [Path(folder) for folder in site.getsitepackages()]
-        folders.insert(next((i for i, f in enumerate(folders) if f in system), len(folders)), user)
+    for user in (callers_site() if caller else None, user_site()):
+        if user and user not in folders:
+            later = [user_site(), *map(Path, site.getsitepackages())]
+            at = next((i for i, folder in enumerate(folders) if folder in later), len(folders))
+            folders.insert(at, user)
     unique: dict[str, Path] = {}
     for folder in folders:
         unique.setdefault(os.path.realpath(folder), folder)
@@ -165,15 +203,17 @@ def visible() -> dict[str, Distribution]:
     return {dist.name: dist for f in reversed(search_path()) for dist in distributions(f)}
 
 
-def copies() -> list[Copy]:
+def copies(caller: bool = False) -> list[Copy]:
     """Every trace of ONNX Runtime on the import path, the one that would be imported first."""
-    found = []
-    for folder in search_path():
-        related = (d for d in distributions(folder) if d.name.startswith((PACKAGE, "ort-nightly")))
-        copy = Copy(folder, tuple(d for d in related if d.has_package or d.is_empty_guard))
-        if copy.distributions or copy.importable or os.path.isdir(copy.package / "capi"):
-            found.append(copy)
-    return found
+    found = map(copy_in, search_path(caller))
+    return [
+        c for c in found if c.distributions or c.importable or os.path.isdir(c.package / "capi")
+    ]
+
+
+def copy_in(folder: Path) -> Copy:
+    related = (d for d in distributions(folder) if d.name.startswith((PACKAGE, "ort-nightly")))
+    return Copy(folder, tuple(d for d in related if d.has_package or d.is_empty_guard))
 
 
 def _hashes(path: Path) -> tuple[str, ...]:

@@ -28,7 +28,11 @@ class NoWheelError(Error):
     exit_code = Exit.NO_WHEEL
 
 
+class ModelError(Error):
+    """The model loads on no provider."""
+
+
 class ProviderError(Error):
-    """A session would run on the CPU alone, or without a provider that the caller requires."""
+    """A session would leave its work on the CPU, or lack a provider that the caller requires."""
 
     exit_code = Exit.CPU_FALLBACK

@@ -29,6 +29,11 @@ def command(*arguments: str) -> str:
     return shlex.join([*start, *arguments])
 
 
+def again() -> list[str]:
+    """The arguments of this run, if it is `doctor`'s."""
+    return sys.argv[1:] if sys.argv[1:2] == ["doctor"] else ["doctor"]
+
+
 def _short(program: str) -> str:
     name = os.path.basename(program)
     return name if shutil.which(name) == program else program

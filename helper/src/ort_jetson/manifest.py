@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO, Any, Callable, Mapping, Sequence
 
 from .board.gpu import JETSON_SMS
-from .board.libraries import is_driver, is_system
-from .board.machine import Machine
+from .board.libraries import DEFECT_WORDS, is_driver, is_system
+from .board.machine import Machine, is_tegra_release
 from .errors import Error
 from .versions import numbers, within
 
@@ -207,13 +207,17 @@ def _library_misfits(manifest: Manifest, machine: Machine) -> list[Misfit]:
         runtime = next((soname for soname in sonames if soname.startswith("libcudart.")), "")
         message = f"it needs CUDA {manifest.cuda}, and this has CUDA {machine.cuda}"
         found.append(Misfit("cuda", message, manifest.packages.get(runtime)))
+    libraries = machine.libraries
+    if libraries and any(map(is_tegra_release, manifest.l4t)):
+        libraries = libraries.on_tegra()
     for soname in sonames:
         # The driver is not the wheel's concern: `docker build` has none. `doctor` checks it.
-        if machine.libraries is None or is_system(soname) or is_driver(soname):
+        if libraries is None or is_system(soname) or is_driver(soname) or libraries.find(soname):
             continue
-        if not machine.libraries.find(soname):
-            others = machine.libraries.sonames(soname.partition(".so")[0])
-            instead = f" (this has {', '.join(others)})" if others else ""
-            message = f"{soname} is missing{instead}"
-            found.append(Misfit("library", message, manifest.packages.get(soname)))
+        others = libraries.sonames(soname.partition(".so")[0])
+        instead = f" (this has {', '.join(others)})" if others else ""
+        if useless := next(libraries.copies(soname), None):
+            instead = f" ({useless} is {DEFECT_WORDS[libraries.defect(useless) or '']})"
+        package = manifest.packages.get(soname)
+        found.append(Misfit("library", f"{soname} is missing{instead}", package))
     return found

@@ -1,11 +1,10 @@
 """The `onnxruntime/__init__.py` of a stand-in GPU wheel: PyPI's CPU build, posing as a GPU one.
 
-It copies what ORT 1.21 shows of itself: its log lines, its habit of falling back with only a
-message, and engines that are written in place. $STAND_IN names a way to misbehave.
+It serves the tests of installing, and those of TensorRT (tensorrt_provider.py), which the rig
+cannot run. $STAND_IN names a way to misbehave.
 """
 
 import importlib
-import json
 import os
 import signal
 import sys
@@ -24,7 +23,8 @@ sys.modules[__name__].__path__.insert(0, os.path.join(os.environ["STAND_IN_REAL"
 _state = importlib.import_module("onnxruntime.capi._pybind_state")
 _real = importlib.import_module("onnxruntime.capi.onnxruntime_inference_collection")
 SessionOptions = _state.SessionOptions
-set_default_logger_severity = _state.set_default_logger_severity
+GraphOptimizationLevel = _state.GraphOptimizationLevel
+_default_severity = 2
 __version__ = os.environ.get("STAND_IN_VERSION", "1.21.0")
 
 
@@ -35,64 +35,41 @@ def get_available_providers():
     return [*built, CPU]
 
 
-def _log(level, function, message):
-    line = f"2025-03-01 10:00:00.0 [{level}:onnxruntime:, file.cc:1 {function}] {message}"
-    os.write(2, f"\x1b[0;93m{line}\x1b[m\n".encode())
+def set_default_logger_severity(severity):
+    global _default_severity
+    _default_severity = severity
 
 
-def _event(*event):
-    if "STAND_IN_EVENTS" in os.environ:
-        with open(os.environ["STAND_IN_EVENTS"], "a") as file:
-            file.write(json.dumps(event) + "\n")
+def log(level, function, message, severity=None):
+    """The providers write to the default logger, and a session to its own."""
+    if "VIWE".index(level) >= (_default_severity if severity in (None, -1) else severity):
+        line = f"2025-03-01 10:00:00.0 [{level}:onnxruntime:, file.cc:1 {function}] {message}"
+        os.write(2, f"\x1b[0;93m{line}\x1b[m\n".encode())
 
 
 class InferenceSession:
     def __init__(self, model, options, providers):
-        chain = dict((p, {}) if isinstance(p, str) else p for p in providers)
+        self.chain = dict((p, {}) if isinstance(p, str) else p for p in providers)
         quiet = SessionOptions()
         quiet.intra_op_num_threads = 1
         self._session = _real.InferenceSession(model, quiet, [CPU])
-        self.get_inputs = self._session.get_inputs
-        self.threads, self.falls_back, self.chain = options.intra_op_num_threads, True, chain
-        if TENSORRT in chain and FAULT == "no-tensorrt":
-            print("EP Error libnvinfer.so.10: cannot open shared object file when using", providers)
-            self.chain = {CUDA: {}, CPU: {}}
-        elif list(chain) != [CPU] and FAULT.startswith("say:"):
-            _log("E", "TryGetProviderInfo_CUDA", FAULT[4:])
+        self.get_inputs, self.get_outputs = self._session.get_inputs, self._session.get_outputs
+        self.threads, self.falls_back, self._tensorrt = options.intra_op_num_threads, True, None
+        if list(self.chain) != [CPU] and FAULT.startswith("say:"):
+            log("E", "TryGetProviderInfo_CUDA", FAULT[4:])
             self.chain = {CPU: {}}
         self._first = next(iter(self.chain))
+        placed = {self._first: ["Node (node)"]}
         if self._first == TENSORRT:
-            if chain[TENSORRT].get("trt_dla_enable") == "True" and FAULT == "no-dla":
-                _log("W", "Compile", "[TensorRT EP] Try to use DLA core, but platform doesn't")
-            if FAULT != "lazy-engine":
-                self._engine()
-        if options.log_severity_level == 0:
-            self._log_placement()
-
-    def _engine(self):
-        folder = self.chain[TENSORRT].get("trt_engine_cache_path")
-        engine = Path(folder or "", "model.engine")
-        if folder and engine.exists():
-            if engine.read_text() != "half and half":
-                raise _state.Fail("TensorRT EP could not deserialize engine from cache")
-            _event("load")
-        elif folder:
-            _event("build", self.chain[TENSORRT])
-            engine.write_text("half")
-            time.sleep({"slow-engine": 1.5, "endless-engine": 600}.get(FAULT, 0))
-            engine.write_text("half and half")
-
-    def _log_placement(self):
-        where = "VerifyEachNodeIsAssignedToAnEp"
-        if FAULT == "partial" and self._first != CPU:
-            declined = "CUDA kernel not found in registries for Op type: Conv node name: conv"
-            _log("I", "GetCapability", declined)
-            _log("V", where, f" Node(s) placed on [{CPU}]. Number of nodes: 1")
-            _log("V", where, "  Conv (conv)")
-            _log("V", where, f" Node(s) placed on [{CUDA}]. Number of nodes: 2")
-        else:
-            provider = CPU if FAULT == "no-nodes" else self._first
-            _log("V", where, f" All nodes placed on [{provider}]. Number of nodes: 3")
+            provider = importlib.import_module("tensorrt_provider")
+            self._tensorrt = provider.Provider(model, self.chain[TENSORRT])
+            placed = {TENSORRT: self._tensorrt.taken, CUDA: self._tensorrt.left}
+        placed = {name: nodes for name, nodes in placed.items() if nodes}
+        for name, nodes in placed.items():
+            start, listed = ("Node(s)", nodes) if len(placed) > 1 else ("All nodes", [])
+            heading = f" {start} placed on [{name}]. Number of nodes: {len(nodes)}"
+            for line in (heading, *(f"  {node}" for node in listed)):
+                log("V", "VerifyEachNodeIsAssignedToAnEp", line, options.log_severity_level)
 
     def get_providers(self):
         return list(dict.fromkeys([*self.chain, CPU]))
@@ -104,8 +81,8 @@ class InferenceSession:
         results = self._session.run(outputs, feed)
         if self._first == CPU:
             return results
-        if FAULT == "lazy-engine" and self._first == TENSORRT:
-            self._engine()
+        if self._tensorrt:
+            self._tensorrt.run(feed, results)
         if FAULT.startswith("raise:"):
             raise _state.Fail(FAULT[6:])
         if FAULT == "run-crash":

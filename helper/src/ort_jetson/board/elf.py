@@ -122,7 +122,7 @@ def imports(path: Path) -> list[str]:
 def constants(path: Path, pattern: str) -> list[str]:
     """The ends of a library's string constants that match, such as names that it gives dlsym."""
     with _mapped(path) as data:
-        found = re.compile(f"({pattern})\0".encode()).findall(data, *_section(data, ".rodata"))
+        found = re.compile(f"{pattern}(?=\0)".encode()).findall(data, *_section(data, ".rodata"))
         return sorted({text.decode() for text in found})
 
 

@@ -27,6 +27,17 @@ _NVIDIA_FOLDERS = (
 )
 _SYSTEM = re.compile(r"(lib(c|m|dl|rt|pthread|util|gcc_s|stdc\+\+)|ld-linux[\w-]*)\.so\b")
 _DRIVER = re.compile(r"lib(cuda|nvdla_\w+|nvcudla|nvrm_\w+|nvos|nvsci\w+|nvidia-[\w-]+)\.so\b")
+# Copies that have the right name and cannot do the work, by the folders that they come in.
+_DEFECTS = (
+    ("stub", re.compile(r"/stubs/")),
+    ("compat", re.compile(r"/compat[\w-]*/(lib[\w.]*/)?libcuda\.so")),
+    ("server", re.compile(r"/sbsa-linux/|(?<!^/opt)/nvidia/\w+/lib/|/tensorrt\w*_libs/")),
+)
+DEFECT_WORDS = {
+    "stub": "a link-time stub, in which every call fails",
+    "compat": "a cuda/compat driver, which is not the one that came with the kernel",
+    "server": "a build for Arm servers, which fails on JetPack 5 and 6 as if out of memory",
+}
 
 
 def is_system(soname: str) -> bool:
@@ -50,14 +61,38 @@ class Missing:
 
 
 class Libraries:
-    def __init__(self, fs: RootFS, machine: str | None) -> None:
+    def __init__(self, fs: RootFS, machine: str | None, tegra: bool = False) -> None:
+        """`tegra` means JetPack 5 or 6, whose CUDA is not the one that Arm servers have."""
         self.fs = fs
         self.machine = machine
+        self.tegra = tegra
+
+    def on_tegra(self) -> Libraries:
+        return self if self.tegra else Libraries(self.fs, self.machine, tegra=True)
 
     def find(self, soname: str) -> str | None:
-        """A copy with content, whether or not the loader has been told of its folder."""
-        copies = self._copies(soname, [*self._loader_folders(soname), *self._other_folders])
-        return next((path for path in copies if self.fs.size(path)), None)
+        """A copy that can work, whether or not the loader has been told of its folder."""
+        return next((path for path in self.copies(soname) if not self.defect(path)), None)
+
+    def copies(self, soname: str) -> Iterator[str]:
+        """Every copy that has content."""
+        found = self._copies(soname, [*self._loader_folders(soname), *self._other_folders])
+        return (path for path in found if self.fs.size(path))
+
+    def loads(
+        self, soname: str, rpath: Sequence[str] = (), runpath: Sequence[str] = ()
+    ) -> str | None:
+        """The copy that the loader takes."""
+        for path in re.split("[: ]", os.environ.get("LD_PRELOAD", "") if self.fs.live else ""):
+            if f"{posixpath.basename(self.fs.resolve(path))}.".startswith(f"{soname}."):
+                return path
+        return next(self._copies(soname, self._loader_folders(soname, rpath, runpath)), None)
+
+    def defect(self, path: str) -> str | None:
+        """A key of DEFECT_WORDS, if the copy is of such a kind."""
+        real = self.fs.resolve(path)
+        kind = next((k for k, sign in _DEFECTS if sign.search(path) or sign.search(real)), None)
+        return None if kind == "server" and not self.tegra else kind
 
     def sonames(self, stem: str) -> list[str]:
         """The installed major versions of a library such as "libcudnn", oldest first."""
@@ -74,7 +109,14 @@ class Libraries:
 
     def missing(self, library: str) -> list[Missing]:
         """Everything that loading `library` would fail on, at any depth."""
-        faults, seen = [], {posixpath.basename(library)}
+        return self._follow(library)[1]
+
+    def loaded_by(self, library: str) -> dict[str, str]:
+        """The file behind each soname that `library` needs, at any depth."""
+        return self._follow(library)[0]
+
+    def _follow(self, library: str) -> tuple[dict[str, str], list[Missing]]:
+        files, faults, seen = {}, [], {posixpath.basename(library)}
         queue: deque[tuple[str, elf.Elf, tuple[str, ...], list[str]]] = deque()
         queue.append((library, elf.read(self.fs.locate(library)), (), []))
         while queue:
@@ -86,8 +128,7 @@ class Libraries:
                 if soname in seen:
                     continue
                 seen.add(soname)
-                folders = self._loader_folders(soname, rpath, _origin(binary.runpath, path))
-                found = next(self._copies(soname, folders), None)
+                found = self.loads(soname, rpath, _origin(binary.runpath, path))
                 if found is None:
                     # What the running Python already has loaded cannot be missing.
                     if not is_system(soname):
@@ -95,10 +136,11 @@ class Libraries:
                     continue
                 try:
                     queue.append((found, elf.read(self.fs.locate(found)), chain, rpath))
+                    files[soname] = found
                 except elf.ElfError:
                     other = self.find(soname)
                     faults.append(Missing(soname, chain, found, None if other == found else other))
-        return faults
+        return files, faults
 
     def _copies(self, soname: str, folders: Iterable[str]) -> Iterator[str]:
         for folder in folders:

@@ -60,7 +60,7 @@ def detect(root: Path = Path("/")) -> Machine:
         name, sm = gpu.ask_nvidia_smi()
         board = board or name
     architecture = _architecture(fs) or ("aarch64" if l4t or sm in gpu.JETSON_SMS else None)
-    libraries = Libraries(fs, architecture)
+    libraries = Libraries(fs, architecture, tegra=is_tegra_release(l4t) or sm == 72)
     libstdcxx = _symbol_versions(libraries, "libstdc++.so.6")
     return Machine(
         board=board,
@@ -79,6 +79,11 @@ def detect(root: Path = Path("/")) -> Machine:
         container=_in_container(fs),
         libraries=libraries,
     )
+
+
+def is_tegra_release(l4t: str | None) -> bool:
+    """Up to JetPack 6, Jetsons have a CUDA of their own. From 7 they share the Arm servers'."""
+    return () < numbers(l4t or "") < (38,)
 
 
 def _l4t_from_release(text: str) -> str | None:

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import shlex
+from contextlib import suppress
+from pathlib import Path
 from typing import Iterator, Sequence
 
-from .. import receipt
+from .. import environment, receipt
 from ..environment import Copy
 from ..install.destination import removal_command
 from ..manifest import ManifestError
 from .findings import Finding
 
 
+def in_working_folder() -> Iterator[Finding]:
+    """A program that starts here looks here first, though this helper's own children do not."""
+    with suppress(OSError):  # the folder may have been deleted
+        copy = environment.copy_in(Path.cwd())
+        if copy.importable and copy.site not in map(Path.resolve, environment.search_path()):
+            message = f"{copy} is what a program in this folder imports as onnxruntime"
+            yield Finding("shadowed", message, removal_command(copy))
+
+
 def check(copies: Sequence[Copy]) -> Iterator[Finding]:
     """`copies[0]` is the one that an import reaches."""
     copy, install = copies[0], receipt.install_command()
-    for other in copies[1:]:
-        if _is_gpu_build(other) and not _is_gpu_build(copy):
-            yield Finding("shadowed", f"{copy} hides {other}", removal_command(copy))
+    best = max(copies, key=_rank)
+    if in_the_way := copies[: copies.index(best)]:
+        message = "\n".join(f"{other} hides {best}" for other in in_the_way)
+        yield Finding("shadowed", message, " && ".join(map(removal_command, in_the_way)))
     if len(copy.owners) > 1:
         hurt = [(dist, len(dist.damaged())) for dist in copy.owners]
         harm = "".join(
@@ -64,6 +76,10 @@ def _check_identity(copy: Copy, install: str) -> Iterator[Finding]:
             "requires onnxruntime will overwrite the GPU build"
         )
         yield Finding("unguarded", message, install, "warning")
+
+
+def _rank(copy: Copy) -> tuple[bool, bool, bool]:
+    return _is_gpu_build(copy), copy.manifest is not None, bool(copy.owners)
 
 
 def _is_gpu_build(copy: Copy) -> bool:

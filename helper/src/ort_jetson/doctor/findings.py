@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from ..board.machine import Machine
 from ..errors import Exit
 
 # Any other error means that the installation is broken.
 _EXIT_OF_CODE = {
-    **dict.fromkeys(("no-gpu", "container-runtime", "permission"), Exit.NO_GPU),
+    **dict.fromkeys(("no-gpu", "container-runtime", "permission", "wrong-driver"), Exit.NO_GPU),
     **dict.fromkeys(("cpu-only", "cpu-fallback", "cpu-nodes"), Exit.CPU_FALLBACK),
 }
+_ABOUT_THE_MODEL = ("ir-version", "opset", "operator", "quantised", "model-file", "model")
 _VERDICTS = {
     "ok": "The GPU ran the test model, and its numbers are right.",
     "untested": "No fault found. The GPU was NOT tested: run doctor where the GPU is.",
@@ -26,7 +28,7 @@ _VERDICTS = {
 class Finding:
     code: str
     message: str
-    fix: str | None = None  # a shell command
+    fix: str = ""  # a shell command, or nothing where no command is known to cure it
     severity: str = "error"  # or "warning", which does not change the exit code
 
 
@@ -37,7 +39,7 @@ class Report:
     onnxruntime: dict[str, object] | None = None
     driver: dict[str, object] | None = None
     providers: dict[str, str] = field(default_factory=dict)  # "ok", "failed" or "untested"
-    model: dict[str, object] | None = None
+    model: dict[str, Any] | None = None
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -58,6 +60,21 @@ class Report:
         if self.exit_code:
             return self.exit_code.name.lower().replace("_", "-")
         return "ok" if self.gpu_ran else "untested"
+
+    @property
+    def verdict(self) -> str:
+        codes = {f.code for f in self.errors if f.code not in _EXIT_OF_CODE}
+        if codes and codes.issubset(_ABOUT_THE_MODEL):
+            return "ONNX Runtime itself works here, but it cannot load this model."
+        if codes == {"out-of-memory"}:
+            return "There is too little free memory."
+        if codes == {"placement-unknown"}:
+            return "Where the model's nodes would run could not be learnt."
+        if self.status == "broken" and not any(finding.fix for finding in self.errors):
+            return "ONNX Runtime does not work here."
+        if self.status == "untested" and self.findings:
+            return "Only warnings. The GPU was NOT tested: run doctor where the GPU is."
+        return _VERDICTS[self.status]
 
     def to_dict(self) -> dict[str, object]:
         return {
@@ -84,8 +101,12 @@ class Report:
         if self.model and isinstance(nodes := self.model["nodes"], dict) and nodes:
             counts = ", ".join(f"{count} on {name}" for name, count in nodes.items())
             lines.append(f"Nodes of {self.model['path']}: {counts}")
+            if sm := self.model["pretended_sm"]:
+                lines.append(f"  as they would be placed on SM {sm}; no GPU took part")
+            if shapes := sum(node["reason"] == "shape" for node in self.model["cpu_nodes"]):
+                lines.append(f"  {shapes} on the CPU only compute shapes, which is no fault")
         for finding in self.findings:
             message = textwrap.indent(finding.message, "  ").lstrip()
             lines += ["", f"{finding.severity} [{finding.code}]: {message}"]
             lines += [f"  fix: {finding.fix}"] if finding.fix else []
-        return "\n".join([*lines, "", _VERDICTS[self.status]]).lstrip()
+        return "\n".join([*lines, "", self.verdict]).lstrip()

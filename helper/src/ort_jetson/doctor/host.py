@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import grp
 import os
+import re
 import shlex
 from contextlib import suppress
 from typing import Collection
 
 from .. import invocation
 from ..board.driver import Driver
+from ..board.libraries import DEFECT_WORDS, Libraries
 from ..board.machine import Machine
 from ..board.rootfs import RootFS
 from ..versions import numbers
+from . import linking, packages
+from .failures import UNKNOWN
 from .findings import Finding
 
+_DRIVER = "libcuda.so.1"
+_JETPACK_OF_CUDA = {10: 4, 11: 5, 12: 6, 13: 7}
+_JETPACK_OF_L4T = {32: 4, 34: 5, 35: 5, 36: 6, 38: 7, 39: 7}
 _DEVICES = (
     "/dev/nvmap",
     "/dev/nvhost-ctrl-gpu",
@@ -31,6 +38,17 @@ def why_no_gpu(driver: Driver, machine: Machine) -> Finding:
     nvidia = [device for device in devices if "/dri/" not in device]
     if nvidia and (denied := no_permission(fs, os.geteuid(), [os.getegid(), *os.getgroups()])):
         return _permission(denied, machine.container)
+    libraries = machine.libraries or Libraries(fs, machine.machine)
+    path, good = libraries.loads(_DRIVER), libraries.find(_DRIVER)
+    defect = path and libraries.defect(path)
+    if path and "STUB_LIBRARY" in str(driver.error):  # a copy of it, outside its own folder
+        defect, good = "stub", next((p for p in libraries.copies(_DRIVER) if p != path), None)
+    message = f"the CUDA driver does not start ({driver.error})"
+    if path and defect:
+        message += f"\n{path} is {DEFECT_WORDS[defect]}."
+        if good:
+            fix = " && ".join(linking.redirection({_DRIVER: path}, libraries, [good]))
+            return Finding("wrong-driver", f"{message} It hides {good}.", fix)
     if machine.container and not (driver.loaded and nvidia):
         option = "--runtime nvidia" if machine.machine == "aarch64" else "--gpus all"
         return Finding(
@@ -41,20 +59,25 @@ def why_no_gpu(driver: Driver, machine: Machine) -> Finding:
             f"docker run {option} -e NVIDIA_VISIBLE_DEVICES=all -e NVIDIA_DRIVER_CAPABILITIES=all "
             "IMAGE",
         )
-    if os.environ.get("CUDA_VISIBLE_DEVICES", "0") != "0" and driver.loaded:
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0] != "0"
+    if hidden and re.search("(NO|INVALID)_DEVICE", str(driver.error)):
         message = f"CUDA_VISIBLE_DEVICES hides the GPU ({driver.error})"
         return Finding("no-gpu", message, "unset CUDA_VISIBLE_DEVICES")
-    if not (machine.jetson or machine.sm or driver.loaded):
+    if not (machine.jetson or machine.sm or good):
         message = f"this machine has no NVIDIA GPU or driver ({driver.error})"
-        return Finding("no-gpu", message, invocation.command("doctor", "--no-gpu"))
-    message = f"the CUDA driver does not start ({driver.error})"
-    if driver.loaded:
-        reason = "After an upgrade, the driver's libraries are newer than the running kernel."
-        return Finding("no-gpu", f"{message}\n{reason}", "sudo reboot")
-    if machine.libraries and machine.libraries.find("libcuda.so.1") and "libcuda." in message:
-        return Finding("no-gpu", message, "sudo ldconfig")
-    jetson = "sudo apt install --reinstall nvidia-l4t-core nvidia-l4t-cuda"
-    return Finding("no-gpu", message, jetson if machine.jetson else "sudo ubuntu-drivers install")
+        return Finding("no-gpu", message, invocation.command(*invocation.again(), "--no-gpu"))
+    if not good:
+        jetson = f"sudo apt install --reinstall nvidia-l4t-core {packages.of_driver(machine)}"
+        return Finding(
+            "no-gpu", message, jetson if machine.jetson else "sudo ubuntu-drivers install"
+        )
+    if not path:
+        message += f"\nThe loader does not search the folder of {good}."
+        return Finding("no-gpu", message, " && ".join(linking.redirection({}, libraries, [good])))
+    if "DRIVER_MISMATCH" in message and fs.exists("/run/reboot-required"):
+        message += "\nAn upgrade is waiting for a reboot, so the kernel has the older driver."
+        return Finding("no-gpu", message, "sudo reboot")
+    return Finding("no-gpu", f"{message}\nIt is {path}. {UNKNOWN}")
 
 
 def no_permission(fs: RootFS, user: int, groups: Collection[int]) -> dict[str, int]:
@@ -81,6 +104,31 @@ def _permission(denied: dict[str, int], container: bool) -> Finding:
     return Finding("permission", f"{message}\nLog in again after the fix.", fix)
 
 
+def wrong_image(driver: Driver | None, machine: Machine) -> Finding | None:
+    """A suspicion. NVIDIA's runtime brings the driver and the L4T release from the host."""
+    if not (machine.container and machine.jetson):
+        return None
+    image = _JETPACK_OF_CUDA.get(_major(machine.cuda))
+    hosts = (
+        _JETPACK_OF_L4T.get(_major(machine.l4t)),
+        _JETPACK_OF_CUDA.get(_major(driver and driver.cuda)),
+    )
+    runtimes = machine.libraries.sonames("libcudart") if machine.libraries else []
+    served = {None, image, *(_JETPACK_OF_CUDA.get(_major(n.split(".")[2])) for n in runtimes)}
+    host = next((jetpack for jetpack in hosts if jetpack not in served), None)
+    if not (image and host):
+        return None
+    return Finding(
+        "wrong-image",
+        f"this image is for JetPack {image} (CUDA {machine.cuda}), and its host has JetPack {host}"
+        f"\nNo wheel can mend that. Use an image made for JetPack {host}, or flash the host anew.",
+    )
+
+
+def _major(version: object) -> int:
+    return next(iter(numbers(str(version))), 0)
+
+
 def old_driver(driver: Driver, needed: str | None, machine: Machine, fix: str) -> Finding | None:
     """A suspicion: within one major version, CUDA often runs on an older driver."""
     wanted, found = numbers(needed or ""), numbers(machine.cuda or "")
@@ -91,8 +139,9 @@ def old_driver(driver: Driver, needed: str | None, machine: Machine, fix: str) -
     if machine.container:
         message = (
             f"the host's driver serves CUDA {driver.cuda}, and this container has CUDA {version}\n"
-            "Upgrade the host's JetPack, or run the fix in an image made for the host's."
+            "The image is for a later release than its host. Use one made for the host's JetPack, "
+            "or upgrade the host."
         )
-    else:
-        message = f"the driver serves CUDA {driver.cuda}, and this wheel runs on CUDA {version}"
+        return Finding("old-driver", message)
+    message = f"the driver serves CUDA {driver.cuda}, and this wheel runs on CUDA {version}"
     return Finding("old-driver", message, fix)

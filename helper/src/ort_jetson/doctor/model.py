@@ -2,93 +2,178 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import re
-import shlex
-from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, Callable
 
 from .. import invocation
 from ..child import Outcome
+from ..errors import Error
+from ..inference import lowering, messages, onnx_file
 from ..inference.onnx_file import Model
-from ..manifest import CPU
-from ..placement import log as placement
-from ..placement.log import CpuNode
-from .findings import Finding
+from ..manifest import CPU, CUDA, Manifest
+from ..placement import log
+from ..placement.log import Placement
+from . import failures, probes
+from .findings import Finding, Report
 
-_REASONS = {
-    "no-kernel": "CUDA has no kernel for it at this opset and type",
-    "attributes": "CUDA's kernel does not support its attributes",
-    "unknown": "ORT does not say why",
-}
-# The opset for which ORT's CUDA provider has the most kernels; it lags behind the newest ones.
-_SAFE_OPSET = 17
-
-
-def check(
-    path: Path, model: Model, provider: str, outcome: Outcome
-) -> tuple[dict[str, object], list[Finding]]:
-    where = placement.parse(outcome.output)
-    facts: dict[str, object] = {
-        "path": str(path),
-        "ir_version": model.ir_version,
-        "opsets": model.opsets,
-        "nodes": where.nodes if provider != CPU else {},
-        "cpu_nodes": [asdict(node) for node in where.on_cpu],
-    }
-    if outcome.failure:
-        return facts, [_load_failure(path, model, outcome.failure)]
-    # ORT keeps arithmetic on shapes on the CPU because that is faster.
-    slow = [node for node in where.on_cpu if node.reason != "shape"]
-    if provider != CPU and (slow or list(where.nodes) == [CPU]):
-        return facts, [_fallback(path, model, slow)]
-    return facts, []
+_QUANTISED = re.compile(r"DynamicQuantize\w+|ConvInteger|MatMulInteger\w*")
+_QUANTISED_ADVICE = (
+    "The model is dynamically quantised, a form that is made for CPUs. On a GPU, use the original "
+    "model, in fp16 if need be, or one with Q/DQ nodes under TensorRT."
+)
 
 
-def _load_failure(path: Path, model: Model, failure: str) -> Finding:
-    if match := re.search(r"max supported IR version: ([0-9]+)", failure):
-        return Finding(
-            "ir-version",
-            f"{path} has IR version {model.ir_version}, and this ORT reads up to {match[1]}\n"
-            f"Export it with ir_version={match[1]}. The fix restamps a copy, which is enough "
-            "unless the model uses a newer data type.",
-            _rewrite(path, f"m.ir_version = {match[1]}", f"ir{match[1]}"),
+@dataclass
+class Examination:
+    path: Path
+    facts: Model
+    manifest: Manifest
+    report: Report
+    call: Callable[..., Outcome]
+    strict: bool  # whether placement without a GPU can fail the check
+
+    def __post_init__(self) -> None:
+        # Not TensorRT, which would spend minutes on an engine.
+        self.provider = CUDA if CUDA in self.report.providers else CPU
+        self.pretend = self.report.providers.get(CUDA, "ok") != "ok"
+
+    def run(self) -> None:
+        described: dict[str, Any] = {
+            "path": str(self.path),
+            "ir_version": self.facts.ir_version,
+            "opsets": self.facts.opsets,
+            "nodes": {},
+            "cpu_nodes": [],
+            "pretended_sm": None,
+        }
+        self.report.model = described
+        try:
+            onnx_file.check_weights(self.path, self.facts)
+        except Error as error:
+            self.report.findings.append(Finding("model-file", str(error)))
+            return
+        outcome = self._load()
+        where = log.parse(outcome.output, self.path)
+        if outcome.failure or (self.provider == CUDA and not where.nodes):
+            self.report.findings.append(self._failure(outcome))
+        elif self.provider == CUDA:
+            cpu_nodes = list(map(asdict, where.on_cpu))
+            described.update(nodes=where.nodes, cpu_nodes=cpu_nodes, pretended_sm=outcome.value)
+            if not where.on_gpu:
+                self.report.findings.append(self._fallback(where))
+
+    @property
+    def _severity(self) -> str:
+        return "warning" if self.pretend and not self.strict else "error"
+
+    def _load(self, *versions: int | None) -> Outcome:
+        return self.call(probes.load_model, str(self.path), self.provider, self.pretend, *versions)
+
+    def _failure(self, outcome: Outcome) -> Finding:
+        if not outcome.failure or (self.pretend and not messages.blames_the_model(outcome.failure)):
+            alone = self.call(probes.load_model, str(self.path), CPU, False)
+            if not alone.failure:
+                why = failures.quoted(outcome) or "\nORT's log does not say."
+                message = f"{self.path} loads on the CPU, but its placement is not known:{why}"
+                severity = "error" if self.strict else "warning"
+                return Finding("placement-unknown", message, severity=severity)
+            outcome = alone
+        if outcome.died:
+            return failures.death(f"loading {self.path}", outcome)
+        failure = str(outcome.failure)
+        said = f"{self.path} does not load: {messages.plain(failure)}"
+        if finding := self._too_new(failure) or failures.of_memory(self.provider, outcome):
+            return finding
+        if messages.DAMAGED_ORT_FILE.search(failure):
+            return Finding(
+                "model-file", f"{said}\nThe file is cut short or damaged. Copy it again."
+            )
+        if not messages.UNSUPPORTED.search(failure):
+            return Finding("model", f"{said}\n{failures.UNKNOWN}")
+        if _QUANTISED.search(failure) and any(map(_QUANTISED.fullmatch, self.facts.ops)):
+            return Finding("quantised", f"{said}\n{_QUANTISED_ADVICE}")
+        advice = "Export the model without it, or for an older opset."
+        if "is not a registered function/op" in failure:
+            advice = "It is a custom operator, whose library must be registered, or a newer ORT's."
+        # A kernel that is missing at one opset may be there at an older one.
+        fix = self._conversion(self._opset - 1) if self._opset > lowering.OLDEST else ""
+        lacks = "This ORT lacks that operator, or that input, attribute or type of it."
+        return Finding("operator", f"{said}\n{lacks} {advice}", fix)
+
+    def _too_new(self, failure: str) -> Finding | None:
+        ir = re.search(r"max supported IR version: ([0-9]+)", failure)
+        opset = re.search(r"support for domain (\S+) is till opset ([0-9]+)", failure)
+        max_ir = int(ir[1]) if ir else self.manifest.max_ir_version
+        domain, limit = (opset[1], int(opset[2])) if opset else ("ai.onnx", self.manifest.max_opset)
+        lines = []
+        if max_ir and (self.facts.ir_version or 0) > max_ir:
+            lines.append(
+                f"has IR version {self.facts.ir_version}, and this ORT reads up to {max_ir}"
+            )
+        late = limit is not None and self.facts.opsets.get(domain, 0) > limit
+        if late:
+            uses = self.facts.opsets[domain]
+            lines.append(f"uses opset {uses} of {domain}, and this ORT runs up to {limit}")
+        if not lines:
+            return None
+        highest = min(self._opset, limit or self._opset) if domain == "ai.onnx" else self._opset
+        fix = self._conversion(highest, max_ir)
+        advice = "The fix writes a copy with the same meaning, which doctor has tried."
+        if not fix:
+            # Without a manifest's word, CUDA's kernels are known to be complete only up to 18.
+            target = limit if self.manifest.max_opset else min(highest, lowering.OLDEST)
+            wanted = [f"opset_version={target}"] * (
+                domain == "ai.onnx" and self._opset > (target or 0)
+            )
+            wanted += [f"opset {limit} of {domain}"] * (late and domain != "ai.onnx")
+            wanted += [f"ir_version={max_ir}"] * bool(ir)
+            advice = f"No converted copy would do. Export it again with {' and '.join(wanted)}."
+        message = "\n".join([*(f"{self.path} {line}" for line in lines), advice])
+        return Finding("ir-version" if ir or not late else "opset", message, fix)
+
+    def _fallback(self, where: Placement) -> Finding:
+        count = len(where.work_on_cpu) if len(where.nodes) > 1 else "all"
+        lines = [f"{count} of the nodes of {self.path} would run on the CPU", *where.explain()]
+        if fix := self._conversion(self._opset - 1, on_gpu=True):
+            lines.append("The fix writes a copy with an older opset, which is wholly on the GPU.")
+        elif any(_QUANTISED.fullmatch(node.op) for node in where.work_on_cpu):
+            lines.append(_QUANTISED_ADVICE)
+        else:
+            lines.append("Replace these operators in the model. TensorRT may take some of them.")
+        return Finding("cpu-nodes", "\n".join(lines), fix, self._severity)
+
+    @property
+    def _opset(self) -> int:
+        return self.facts.opsets.get("ai.onnx", 0)
+
+    def _conversion(self, highest: int, ir: int | None = None, on_gpu: bool = False) -> str:
+        """The command for the copy that leaves least on the CPU. Each candidate is loaded."""
+        opsets = list(range(lowering.OLDEST, min(highest, lowering.NEWEST) + 1))
+        if highest == self._opset:
+            opsets = [highest, *(opset for opset in opsets if opset != highest)]
+        if on_gpu and self.manifest.max_opset:  # such a build loses no kernel to an opset
+            return ""
+        left: dict[int, int] = {}
+        for opset in opsets:
+            outcome = self._load(opset, ir)
+            if not outcome.failure:
+                where = log.parse(outcome.output, self.path)
+                done = self.provider == CPU or where.on_gpu
+                left[opset] = 0 if done else len(where.work_on_cpu) or 1
+                if done:
+                    break
+        best = min(left, key=left.__getitem__, default=None)
+        if best is None or (on_gpu and left[best]):
+            return ""
+        options = ["--opset", str(best)] * (best < self._opset)
+        options += ["--ir-version", str(ir)] * bool(ir and ir < (self.facts.ir_version or 0))
+        tag = f"opset{best}" if best < self._opset else f"ir{ir}"
+        names = (
+            f"{self.path.stem}.{tag}{f'-{n}' if n > 1 else ''}.onnx" for n in itertools.count(1)
         )
-    if match := re.search(r"support for domain (\S+) is till opset ([0-9]+)", failure):
-        domain, limit = match[1], int(match[2])
-        return Finding(
-            "opset",
-            f"{path} uses opset {model.opsets.get(domain)} of {domain}, and this ORT runs up to "
-            f"{limit}\nExport it with opset_version={limit} or lower. The fix converts a copy.",
-            _convert(path, limit),
-        )
-    check = "import onnx, sys; onnx.checker.check_model(sys.argv[1], full_check=True)"
-    fix = shlex.join([invocation.python(), "-c", check, str(path)])
-    return Finding("model", f"{path} does not load: {failure}", fix)
-
-
-def _fallback(path: Path, model: Model, nodes: list[CpuNode]) -> Finding:
-    groups = defaultdict(list)
-    for node in nodes:
-        groups[node.op, node.reason].append(node.name or "unnamed")
-    lines = [f"{len(nodes) or 'all'} of the nodes of {path} would run on the CPU"]
-    for (op, reason), names in sorted(groups.items()):
-        more = f" and {len(names) - 3} more" if names[3:] else ""
-        lines.append(f"{op} ({', '.join(names[:3])}{more}): {_REASONS[reason]}")
-    if model.opsets.get("ai.onnx", 0) > _SAFE_OPSET:
-        lines.append(f"CUDA's kernels lag behind new opsets: try opset_version={_SAFE_OPSET}.")
-        return Finding("cpu-nodes", "\n".join(lines), _convert(path, _SAFE_OPSET))
-    lines.append("Replace these operators, or see whether TensorRT takes them.")
-    return Finding("cpu-nodes", "\n".join(lines), invocation.command("warmup", str(path)))
-
-
-def _convert(path: Path, opset: int) -> str:
-    return _rewrite(
-        path, f"m = onnx.version_converter.convert_version(m, {opset})", f"opset{opset}"
-    )
-
-
-def _rewrite(path: Path, statement: str, suffix: str) -> str:
-    code = f"import onnx, sys; m = onnx.load(sys.argv[1]); {statement}; onnx.save(m, sys.argv[2])"
-    copy = path.with_name(f"{path.stem}.{suffix}.onnx")
-    return shlex.join([invocation.python(), "-c", code, str(path), str(copy)])
+        copy = next(p for p in map(self.path.with_name, names) if not os.path.lexists(p))
+        return invocation.command("convert", *options, "--", str(self.path), str(copy))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib
 from dataclasses import asdict
+from pathlib import Path
 
 from ..board import driver
-from ..inference import runtime
+from ..inference import lowering, runtime
 from ..manifest import CPU
+from ..placement import probe
 from . import sample_model
 
 
@@ -20,24 +22,31 @@ def import_runtime() -> object:
     return {"version": ort.__version__, "providers": ort.get_available_providers()}
 
 
+def import_numpy() -> object:
+    numpy = importlib.import_module("numpy")
+    numpy.ones((2, 2)).dot(numpy.ones(2))
+    return numpy.__version__
+
+
 def run_sample(provider: str) -> object:
     ort, numpy = importlib.import_module("onnxruntime"), importlib.import_module("numpy")
     options = runtime.session_options(ort)
     if provider != CPU:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    session = ort.InferenceSession(sample_model.serialised(), options, [provider])
-    session.disable_fallback()
-    # Before 1.16 ORT ignores that entry, and the constructor has a fallback of its own.
+    session = runtime.create(ort, sample_model.serialised(), options, [provider])
+    # Before 1.16 ORT ignores that entry.
     if session.get_providers()[0] != provider:
         return None
     x = numpy.array(sample_model.INPUT, "float32").reshape(sample_model.INPUT_SHAPE)
     return session.run(None, {"x": x})[0].ravel().tolist()
 
 
-def load_model(path: str, provider: str) -> None:
-    """The answer is in the log."""
-    ort = importlib.import_module("onnxruntime")
-    ort.set_default_logger_severity(1)  # older releases say there why CUDA declined a node
-    options = runtime.session_options(ort)
-    options.log_severity_level = 0
-    ort.InferenceSession(path, options, list(dict.fromkeys([provider, CPU])))
+def load_model(path: str, provider: str, pretend: bool, *versions: int | None) -> int | None:
+    """The answer is in the log. Returns the pretended SM. `versions` make it a converted copy."""
+    sm = probe.pretend() if pretend else None
+    if versions:
+        copy = b"".join(lowering.lowered(Path(path), *versions))
+        probe.load(copy, provider, weights=str(Path(path).absolute().parent))
+    else:
+        probe.load(path, provider)
+    return sm

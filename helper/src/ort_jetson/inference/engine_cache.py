@@ -6,50 +6,28 @@ once it has been sealed, after ORT has finished it, and anything else is removed
 
 from __future__ import annotations
 
-import fcntl
-import hashlib
 import json
 import os
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Iterator, Mapping
+from typing import Any, Callable, Collection, Iterator, Mapping
 
+from .. import locks
 from ..board.driver import Driver
 from ..digest import sha256
-from ..errors import Error
-from .onnx_file import Model
+from . import notes
 from .settings import CALIBRATION_TABLE
 
 FOLDER_VARIABLE = "ORT_JETSON_CACHE"
 _SEAL = "entry.json"
+_ADDRESSES = ("user_compute_stream", "gpu_external_")
+_TIMINGS = "*.timing"
 
 
 def default_folder() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get(FOLDER_VARIABLE) or Path(base, "ort-jetson"))
-
-
-def model_hashes(source: Path | bytes, model: Model) -> list[str]:
-    if isinstance(source, bytes):
-        if model.external_data:
-            raise Error("a model with external data must be given by its path, not as bytes")
-        return [hashlib.sha256(source).hexdigest()]
-    try:
-        return [sha256(p) for p in (source, *(source.parent / n for n in _inside(model, source)))]
-    except OSError as error:
-        raise Error(
-            f"{error.filename}, which holds the model's weights, cannot be read: "
-            f"{error.strerror}\nCopy it along with {source.name}."
-        ) from None
-
-
-def _inside(model: Model, source: Path) -> list[str]:
-    for name in model.external_data:
-        path = source.parent / name
-        if "\0" in name or os.path.isabs(name) or ".." in Path(name).parts or path.is_fifo():
-            raise Error(f"{source} keeps weights in {name!r}, outside its folder; export it again")
-    return model.external_data
 
 
 def describe(
@@ -61,7 +39,8 @@ def describe(
     """Everything that an engine depends on, and nothing that varies between runs."""
     options = {name: dict(values) for name, values in providers.items()}
     for values in options.values():
-        values.pop("user_compute_stream", None)
+        for address in [key for key in values if key.startswith(_ADDRESSES)]:
+            del values[address]
         if values.get(CALIBRATION_TABLE):
             values[CALIBRATION_TABLE] = sha256(Path(values[CALIBRATION_TABLE]))
     # Every Orin is called "Orin" and is SM 87. The memory is rounded, as it varies with the kernel.
@@ -73,55 +52,124 @@ def describe(
 @dataclass(frozen=True)
 class Entry:
     cache: Path
-    key: Mapping[str, object]
+    key: Mapping[str, Any]
+    name: str | None = None  # the model's file name, if this is the first use of the entry
+    _process: int = field(default_factory=os.getpid)
 
     @property
     def folder(self) -> Path:
-        digest = hashlib.sha256(json.dumps(self.key, sort_keys=True).encode()).hexdigest()
-        return self.cache.absolute() / digest[:32]
+        return self.cache.absolute() / notes.digest_of(self.key)
+
+    @property
+    def sealed(self) -> bool:
+        return os.path.isfile(self.folder / _SEAL)
+
+    @property
+    def writable(self) -> bool:
+        return os.access(self.folder, os.W_OK)
+
+    @property
+    def model_name(self) -> str | None:
+        """The file name under which ORT finds these engines."""
+        name = self._seal().get("model_name")
+        return os.path.basename(name) if isinstance(name, str) else self.name
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, before_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
         """A second process waits for the first one's engine, and does not build its own."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with locks.locked(self.folder, before_waiting):
             yield
-        finally:
-            os.close(descriptor)
 
-    def sweep(self) -> dict[str, int] | None:
-        """Remove what is not sealed. Returns the node counts if all that was sealed is there."""
-        try:
-            seal = json.loads((self.folder / _SEAL).read_bytes())
-            sizes, nodes = dict(seal["files"]), {str(k): int(n) for k, n in seal["nodes"].items()}
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            sizes, nodes = {}, None
-        found = self._sizes()
-        if any(found.get(name) != size for name, size in sizes.items()):
-            sizes, nodes = {}, None  # an engine and its profile are only good together
-        for name in found.keys() - sizes.keys():
+    def sweep(self) -> bool:
+        """Remove each engine that is not as it was sealed. True if all that were sealed are."""
+        sealed, found = self._seal().get("files"), self._sizes()
+        sizes = sealed if isinstance(sealed, dict) else {}
+        changed = {name for name in {*sizes, *found} if sizes.get(name) != found.get(name)}
+        for name in self._with_companions(changed):
             (self.folder / name).unlink()
-        return nodes
+        for path in self.folder.glob("*.aside"):  # a killed process left it
+            path.unlink()
+        return sizes is sealed and not any(".engine" in name for name in changed & sizes.keys())
 
-    def seal(self, nodes: Mapping[str, int]) -> None:
-        sizes = self._sizes()
-        text = json.dumps({"key": self.key, "files": sizes, "nodes": nodes}, sort_keys=True)
-        with suppress(OSError):
-            if (self.folder / _SEAL).read_text("utf-8", "replace") == text:
-                return
-        partial = self.folder / f"{_SEAL}.partial"
-        partial.write_text(text, "utf-8")
-        for path in (*(self.folder / name for name in sizes), partial):
-            with path.open("rb") as file:
+    def engines(self) -> dict[str, int]:
+        """When each was written."""
+        return {path.name: path.stat().st_mtime_ns for path in self.folder.glob("*.engine")}
+
+    def others(self, engines: Collection[str]) -> list[str]:
+        return sorted(self._sizes().keys() - self._with_companions(engines))
+
+    @contextmanager
+    def set_aside(self, names: Collection[str]) -> Iterator[None]:
+        """Hide files while they are built again. If that fails, the fault may not be theirs."""
+        paths = [self.folder / name for name in self._with_companions(names)]
+        hidden = {path: path.rename(f"{path}.aside") for path in paths}
+        try:
+            yield
+        except BaseException:
+            for path, aside in hidden.items():
+                aside.replace(path)
+            raise
+        for path, aside in hidden.items():
+            aside.unlink()
+            if path.match(_TIMINGS):  # the shared one is where it came from
+                (self._shared_timings / path.name).unlink(missing_ok=True)
+        self._share_timings()
+
+    def seal(self) -> None:
+        old, sizes = self._seal(), self._sizes()
+        if old.get("files") == sizes:
+            return
+        for name in sizes:
+            with (self.folder / name).open("rb") as file:
                 os.fsync(file.fileno())  # boards are switched off at the wall
-        partial.replace(self.folder / _SEAL)
+        seal = {**old, "key": self.key, "files": sizes, "model_name": self.model_name}
+        notes.replace(self.folder / _SEAL, json.dumps(seal, sort_keys=True).encode())
+        self._share_timings()
 
-    def discard(self) -> None:
-        (self.folder / _SEAL).unlink(missing_ok=True)
-        self.sweep()
+    def keep(self) -> None:
+        """Seal what has been built during `run()`, unless somebody is at work here."""
+
+        def give_up() -> None:
+            raise BlockingIOError
+
+        if self._process == os.getpid() and self.writable:
+            with suppress(OSError), self.locked(give_up):
+                self.seal()
+
+    def borrow_timings(self) -> None:
+        """ORT rewrites its timing cache in place, so each build works on a copy of its own."""
+        _copy_larger(self._shared_timings, self.folder)
+
+    def _share_timings(self) -> None:
+        _copy_larger(self.folder, self._shared_timings)
+
+    @property
+    def _shared_timings(self) -> Path:
+        device = [self.key["gpu"], self.key["versions"]["tensorrt"]]
+        return self.cache.absolute() / f"timings-{notes.digest_of(device)[:16]}"
+
+    def _with_companions(self, names: Collection[str]) -> set[str]:
+        """The files that are there, of these: an engine and its profile are only good together."""
+        stems = {os.path.splitext(name)[0] for name in names}
+        return {name for name in self._sizes() if os.path.splitext(name)[0] in stems}
+
+    def _seal(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / _SEAL).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
 
     def _sizes(self) -> dict[str, int]:
         files = (p for p in self.folder.iterdir() if p.is_file() and not p.name.startswith(_SEAL))
-        return {path.name: path.stat().st_size for path in files}
+        return {path.name: path.stat().st_size for path in files if path.suffix != ".aside"}
+
+
+def _copy_larger(source: Path, target: Path) -> None:
+    """A timing cache only grows, so the larger of two knows more."""
+    with suppress(OSError):
+        for path in source.glob(_TIMINGS):
+            other = target / path.name
+            if not other.exists() or other.stat().st_size < path.stat().st_size:
+                target.mkdir(exist_ok=True)
+                notes.replace(other, path.read_bytes())

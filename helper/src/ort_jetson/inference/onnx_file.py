@@ -33,6 +33,9 @@ class Model:
     opsets: dict[str, int] = field(default_factory=dict)  # by domain; ONNX's own is "ai.onnx"
     inputs: dict[str, list[int | None]] = field(default_factory=dict)  # None: a dynamic size
     external_data: list[str] = field(default_factory=list)
+    # The least that each file of external data must hold, and the main graph's operators.
+    external_sizes: dict[str, int] = field(default_factory=dict, compare=False)
+    ops: frozenset[str] = field(default=frozenset(), compare=False)
 
 
 def read(model: Path | bytes) -> Model:
@@ -58,6 +61,26 @@ def opened(model: Path | bytes) -> Iterator[Message | None]:
             ) from None
 
 
+def check_weights(source: Path | bytes, model: Model) -> None:
+    """Raise unless every file of external data is beside the model, and whole."""
+    for name, needed in model.external_sizes.items():
+        if isinstance(source, bytes):
+            raise Error("a model with external data must be given by its path, not as bytes")
+        path = source.parent / name
+        if "\0" in name or os.path.isabs(name) or ".." in Path(name).parts:
+            raise Error(f"{source} keeps weights in {name!r}, outside its folder; export it again")
+        if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            raise Error(
+                f"{path}, which holds the model's weights, is missing or cannot be read\n"
+                f"Copy it along with {source.name}."
+            )
+        if (size := path.stat().st_size) < needed:
+            raise Error(
+                f"{path}, which holds the model's weights, is cut short: it has {size:,} of "
+                f"{needed:,} bytes\nCopy it again."
+            )
+
+
 def _mapped(path: Path, stack: ExitStack) -> Bytes:
     try:
         with path.open("rb") as file:
@@ -71,6 +94,7 @@ def _model(model: Message) -> Model:
     if ir_version is None or not model.messages(7):
         raise ValueError("no IR version or graph")
     weights = {tensor.text(8) for tensor in model.messages(7, 5)}
+    sizes = dict(sorted(_external_data(model, "model", 0)))
     return Model(
         ir_version,
         {opset.text(1) or "ai.onnx": opset.integer(2) or 0 for opset in model.messages(8)},
@@ -79,7 +103,9 @@ def _model(model: Message) -> Model:
             for value in model.messages(7, 11)
             if value.text(1) not in weights
         },
-        sorted(set(_external_data(model, "model", 0))),
+        list(sizes),
+        sizes,
+        frozenset(node.text(4) for node in model.messages(7, 1)),
     )
 
 
@@ -93,12 +119,14 @@ def _size(dimension: Message) -> int | None:
     return size if size is not None and size < 1 << 63 else None  # some exporters write -1
 
 
-def _external_data(message: Message, kind: str, depth: int) -> Iterator[str]:
+def _external_data(message: Message, kind: str, depth: int) -> Iterator[tuple[str, int]]:
     if depth > _MAX_DEPTH:
         raise ValueError("nested too deeply")
     if kind == "tensor":
         if message.integer(14) == 1:
-            yield from (e.text(2) for e in message.messages(13) if e.text(1) == "location")
+            entries = {entry.text(1): entry.text(2) for entry in message.messages(13)}
+            end = sum(int(entries.get(key) or 0) for key in ("offset", "length"))
+            yield entries.get("location", ""), end
         return
     for number, value in message.fields():
         if number in _CHILDREN[kind] and isinstance(value, Message):

@@ -16,19 +16,22 @@ class Message:
     end: int
 
     def fields(self) -> Iterator[tuple[int, int | Message]]:
+        return ((number, value) for number, value, _ in self.fields_with_ends())
+
+    def fields_with_ends(self) -> Iterator[tuple[int, int | Message, int]]:
         position = self.start
         while position < self.end:
             key, position = self._varint(position)
             if key & 7 == 0:
                 value, position = self._varint(position)
-                yield key >> 3, value
+                yield key >> 3, value, position
                 continue
             if key & 7 not in (1, 2, 5):
                 raise ValueError("unknown wire type")
             size, position = self._varint(position) if key & 7 == 2 else (9 - (key & 7), position)
             if position + size > self.end:
                 raise ValueError("a field ends after its message")
-            yield key >> 3, Message(self.data, position, position + size)
+            yield key >> 3, Message(self.data, position, position + size), position + size
             position += size
 
     def messages(self, *path: int) -> list[Message]:
@@ -43,6 +46,19 @@ class Message:
 
     def texts(self, number: int) -> list[str]:
         return [m.data[m.start : m.end].decode() for m in self.messages(number)]
+
+    def integers(self, number: int) -> list[int]:
+        """A repeated field, which may be packed."""
+        found = []
+        for value in (value for n, value in self.fields() if n == number):
+            if isinstance(value, int):
+                found.append(value)
+                continue
+            position = value.start
+            while position < value.end:
+                item, position = value._varint(position)
+                found.append(item)
+        return found
 
     def _varint(self, position: int) -> tuple[int, int]:
         value = 0

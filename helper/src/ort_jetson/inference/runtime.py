@@ -2,35 +2,53 @@
 
 from __future__ import annotations
 
-import contextlib
+import hashlib
 import importlib
-import io
 import os
-import re
-import sys
-import tempfile
-import threading
-from typing import Any, Iterator, Sequence
+import weakref
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Sequence
 
-from .. import invocation
-from ..child import without_colour
+from .. import environment, invocation
+from ..environment import Copy
 from ..errors import Error
+from ..manifest import TENSORRT
 
-# "2025-03-01 10:00:00.1 [W:onnxruntime:Default, file.cc:12 Function] message"
-_LOG_PREFIX = re.compile(r"^.*?\[([VIWEF]):onnxruntime:[^\]]*\] ?")
-_COMPLAINT = re.compile(
-    r"\[[EF]:onnxruntime:|Failed to create \w+Provider|^(EP Error|Unable to load|Could not load)"
-)
-_STDERR = threading.Lock()  # the process has one, so two threads must not both swap it
+_with_plugins: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def load() -> Any:
     try:
-        return importlib.import_module("onnxruntime")
-    except ImportError as error:
+        ort = importlib.import_module("onnxruntime")
+        ort.InferenceSession  # noqa: B018
+    except (ImportError, AttributeError) as error:
+        origin = ""
+        with suppress(ImportError, ValueError):
+            spec = find_spec("onnxruntime")
+            origin = f" from {spec.origin}" if spec and spec.origin else ""
         raise Error(
-            f"onnxruntime cannot be imported: {error}\nRun: {invocation.command('doctor')}"
+            f"onnxruntime cannot be imported{origin}: {error}\nRun: {invocation.command('doctor')}"
         ) from error
+    return ort
+
+
+def installed(ort: Any) -> Copy:
+    return environment.copy_in(Path(ort.__file__).parent.parent)
+
+
+def build_of(copy: Copy) -> str:
+    """What tells this build from every other. `__version__` is the same for all of a release."""
+    hashes = sorted(
+        digest
+        for dist in copy.owners
+        for name, digest in dist.files.items()
+        if name.startswith("onnxruntime/capi/") and ".so" in name
+    )
+    sizes = sorted(path.stat().st_size for path in copy.package.glob("capi/*.so"))
+    digest = hashlib.sha256(repr((hashes, sizes)).encode()).hexdigest()
+    return " ".join([*(dist.version for dist in copy.owners), digest[:16]])
 
 
 def session_options(ort: Any, given: Any = None) -> Any:
@@ -42,61 +60,27 @@ def session_options(ort: Any, given: Any = None) -> Any:
     return options
 
 
+def config_entry(options: Any, key: str) -> str | None:
+    try:
+        return str(options.get_session_config_entry(key))
+    except RuntimeError:
+        return None
+
+
 def create(ort: Any, source: str | bytes, options: Any, providers: Sequence[object]) -> Any:
     """A plain InferenceSession, or ORT's own error where it would print that and use the CPU."""
 
-    class Unforgiving(ort.InferenceSession):  # type: ignore[misc]
+    class Careful(ort.InferenceSession):  # type: ignore[misc]
         # The constructor switches the fallback on, and 1.21 has no argument against that.
         _enable_fallback = property(lambda self: False, lambda self, value: None)
 
-    session = Unforgiving(source, options, list(providers))
+        def _register_ep_custom_ops(self, given: Any, names: list[str], *rest: Any) -> None:
+            # ORT adds TensorRT's plugins to the options, and complains the second time.
+            if given not in _with_plugins:
+                super()._register_ep_custom_ops(given, names, *rest)
+                _with_plugins.update([given] * (TENSORRT in names))
+
+    session = Careful(source, options, list(providers))
     session.__class__ = ort.InferenceSession
     session.disable_fallback()  # or a failed run would move it to the CPU for good
     return session
-
-
-def complaints(log: str) -> list[str]:
-    """The lines of ORT's output that say why something failed, without their prefixes."""
-    lines = (_LOG_PREFIX.sub("", line) for line in log.splitlines() if _COMPLAINT.search(line))
-    found = list(dict.fromkeys(map(_without_source, lines)))
-    # ORT follows a cause with general advice, which is worth showing only on its own.
-    return [line for line in found if "GPU requirements page" not in line] or found
-
-
-def _without_source(message: str) -> str:
-    """ORT wraps the cause in its source file, a whole C++ signature, and the options in use."""
-    for noise in (
-        r" when using \[.*",
-        r"^.*\[ONNXRuntimeError\] : \d+ : \w+ : ",
-        r"^(EP Error )?(\S+\.(cc|h):\d+ .*?\)( const)?( \[with [^\]]*\])? )*",
-    ):
-        message = re.sub(noise, "", message)
-    return message.strip()[:600]
-
-
-@contextlib.contextmanager
-def captured() -> Iterator[io.StringIO]:
-    """Collect what ORT writes, from C++ and from Python. The text is there after the block.
-
-    Whatever else reaches stderr meanwhile, warnings included, is passed on afterwards.
-    """
-    log = io.StringIO()
-    with _STDERR, tempfile.TemporaryFile() as file, contextlib.redirect_stdout(log):
-        sys.stderr.flush()
-        stderr = os.dup(2)
-        os.dup2(file.fileno(), 2)
-        try:
-            yield log
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
-            file.seek(0)
-            text = without_colour(file.read().decode("utf-8", "replace"))
-            log.write(text)
-            verbose = False
-            for line in text.splitlines(keepends=True):
-                match = _LOG_PREFIX.match(line)
-                # The session's options are logged over several lines.
-                verbose = match[1] in "VI" if match else verbose and line[:1] in " }\n"
-                if not verbose:
-                    sys.stderr.write(line)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
 
@@ -12,6 +13,13 @@ from .onnx_file import Model
 
 PROVIDERS = {"tensorrt": TENSORRT, "cuda": CUDA, "cpu": CPU}
 CALIBRATION_TABLE = "trt_int8_calibration_table_name"
+# Without this patch, ORT ends a profile's name at its first colon.
+PROFILE_PATCH = "profile-names.patch"
+_SWITCH = re.compile(
+    r"trt_(\w+_enable|detailed_build_log|dump_ep_context_model|dump_subgraphs|engine_hw_compatible"
+    r"|force_sequential_engine_build|force_timing_cache|int8_use_native_calibration_table"
+    r"|layer_norm_fp32_fallback)"
+)
 _FOR_BOTH = ("device_id", "user_compute_stream")
 _OURS = ("trt_engine_cache_enable", "trt_engine_cache_path", "trt_engine_cache_prefix")
 
@@ -67,18 +75,27 @@ class Settings:
     def unshaped(self, model: Model) -> list[str]:
         return [n for n, sizes in model.inputs.items() if None in sizes and n not in self.shapes]
 
+    def profiled(self, inputs: Mapping[str, list[int | None]]) -> dict[str, list[list[int]]]:
+        # Naming a fixed input's shape changes nothing, so it must not change the cache key.
+        fixed = {name for name, sizes in inputs.items() if sizes and None not in sizes}
+        return {name: r for name, r in self.ranges().items() if r[0] and name not in fixed}
+
+    def profiles(self, inputs: Mapping[str, list[int | None]]) -> dict[str, str]:
+        ranges = self.profiled(inputs)
+        return {
+            f"trt_profile_{bound}_shapes": ",".join(
+                f"{n}:{spell(r[at])}" for n, r in ranges.items()
+            )
+            for at, bound in enumerate(("min", "opt", "max") if ranges else ())
+        }
+
     def provider_options(self, provider: str, model: Model) -> dict[str, str]:
         options: dict[str, object] = {}
         if provider == TENSORRT:
             options.update(trt_fp16_enable=self.fp16, trt_int8_enable=self.int8)
             if self.dla_core is not None:
                 options.update(trt_dla_enable=True, trt_dla_core=self.dla_core)
-            # Naming a fixed input's shape changes nothing, so it must not change the cache key.
-            fixed = {name for name, sizes in model.inputs.items() if sizes and None not in sizes}
-            ranges = {name: shapes for name, shapes in self.ranges().items() if name not in fixed}
-            for index, bound in enumerate(("min", "opt", "max") if ranges else ()):
-                shapes = (f"{name}:{spell(shapes[index])}" for name, shapes in ranges.items())
-                options[f"trt_profile_{bound}_shapes"] = ",".join(shapes)
+            options.update(self.profiles(model.inputs))
         for key, value in self.options.items() if provider != CPU else ():
             if key in _FOR_BOTH or key.startswith("trt_") == (provider == TENSORRT):
                 # ORT would look for a relative path inside the cache.
@@ -93,7 +110,7 @@ def spell(shape: Sequence[int | None]) -> str:
 def _text(key: str, value: object) -> str:
     """TensorRT's switches take True and False only, while 1 and 0 are what people write."""
     text = str(value)
-    if key.startswith("trt_") and key.endswith("_enable"):
+    if _SWITCH.fullmatch(key):
         text = {"1": "True", "0": "False"}.get(text, text)
     return text.capitalize() if text.lower() in ("true", "false") else text
 

@@ -10,18 +10,19 @@ import importlib
 import statistics
 import sys
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
 from .. import child, invocation
 from ..errors import Error, Exit, ProviderError
 from ..manifest import CPU, CUDA, TENSORRT
-from . import onnx_file, runtime
-from .sessions import Loader
+from . import cautions, compare, messages, onnx_file, runtime
+from .loader import Loader
 from .settings import Settings, spell
 
 _TYPES = {"float": "float32", "double": "float64"}
+_MIN, _OPTIMAL, _MAX = range(3)
 _MAX_SECONDS = 10  # of steady runs for one provider; a large model on the CPU is slow
 
 
@@ -36,6 +37,8 @@ class Timing:
     engine_cache: str | None = None
     cached: bool = False
     error: str | None = None
+    max_difference: float | None = None  # from the CPU's outputs
+    warnings: list[str] = field(default_factory=list)
 
 
 def warm_up(model: Path, settings: Settings, providers: Sequence[str], runs: int) -> list[Timing]:
@@ -57,14 +60,16 @@ def warm_up(model: Path, settings: Settings, providers: Sequence[str], runs: int
     for provider in providers:
         tick = _progress(provider)
         tick(0)
-        outcome = child.call(_measure, str(model), plain, provider, runs, tick=tick)
+        outcome = child.call(
+            _measure, str(model), plain, provider, runs, TENSORRT in providers, tick=tick
+        )
         if sys.stderr.isatty():
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
         if outcome.exit_code == Exit.ERROR:
             raise Error(str(outcome.failure))
-        failure = outcome.failure
+        failure = outcome.failure and messages.plain(outcome.failure)
         if failure and "signal 9 " in failure:
-            failure += ", most likely for lack of memory; add swap, or lower trt_max_workspace_size"
+            failure += "; if memory ran out, add swap or lower trt_max_workspace_size"
         timings.append(Timing(provider, error=failure) if failure else Timing(**outcome.value))
     return timings
 
@@ -75,7 +80,7 @@ def exit_code(timings: Sequence[Timing]) -> Exit:
 
 
 def table(timings: Sequence[Timing]) -> str:
-    lines = [f"{'provider':<27}{'load':>10}{'first run':>14}{'steady':>14}"]
+    lines = [f"{'provider':<27}{'load':>10}{'first run':>14}{'steady':>14}{'difference':>13}"]
     notes = []
     for t in timings:
         if t.error:
@@ -84,14 +89,16 @@ def table(timings: Sequence[Timing]) -> str:
             continue
         lines.append(
             f"{t.provider:<27}{t.load_seconds:>8.1f} s{t.first_ms:>11.2f} ms{t.steady_ms:>11.2f} ms"
+            + ("" if t.max_difference is None else f"{t.max_difference:>13.3g}")
         )
+        notes += [f"Warning, for {t.provider}: {warning}" for warning in t.warnings]
         if t.engine_cache:
             notes.append(
                 f"The engine {'was already' if t.cached else 'is now'} in {t.engine_cache}"
             )
     if exit_code(timings):
         start = "" if any(timing.error for timing in timings) else "Only the CPU ran. "
-        notes.append(f"{start}To find the cause, run: {invocation.command('doctor')}")
+        notes.append(f"{start}To check the installation, run: {invocation.command('doctor')}")
     return "\n".join(lines + notes)
 
 
@@ -124,37 +131,59 @@ def _available() -> object:
     return runtime.load().get_available_providers()
 
 
-def _measure(model: str, plain: dict[str, Any], provider: str, runs: int) -> object:
+def _measure(
+    model: str, plain: dict[str, Any], provider: str, runs: int, beside_tensorrt: bool
+) -> object:
     settings = Settings(**plain)
     loader = Loader(Path(model), settings)
     start = time.perf_counter()
     # The same chain as session() asks for, so that the cache key is the same.
     chain = {TENSORRT: [TENSORRT, CUDA], CUDA: [CUDA], CPU: []}[provider]
     loaded = loader.load(chain, {provider})
+    if loaded.survey.no_profiles and loaded.nodes.get(TENSORRT):
+        for bound in (_MAX, _MIN):  # TensorRT widens its engine to the sizes that it meets
+            loaded.session.run(None, _inputs(loaded.session, settings, bound))
     load_seconds = time.perf_counter() - start
-    feed = _inputs(loaded.session, settings)
+    feed = _inputs(loaded.session, settings, _OPTIMAL)
 
-    def run() -> float:
+    def run(session: Any) -> tuple[float, Any]:
         start = time.perf_counter()
-        loaded.session.run(None, feed)
-        return (time.perf_counter() - start) * 1000
+        outputs = session.run(None, feed)
+        return (time.perf_counter() - start) * 1000, outputs
 
-    first = run()
-    loaded.seal()
-    steady = [run()]
+    first, outputs = run(loaded.session)
+    if loaded.entry:
+        loaded.entry.keep()
+    steady = [run(loaded.session)[0]]
     while len(steady) < runs and sum(steady) < _MAX_SECONDS * 1000:
-        steady.append(run())
+        steady.append(run(loaded.session)[0])
     folder = str(loaded.entry.folder) if loaded.entry else None
     times = (load_seconds, first, statistics.median(steady), len(steady))
-    return asdict(Timing(provider, *times, loaded.nodes, folder, bool(folder) and loaded.cached))
+    timing = Timing(provider, *times, loaded.nodes, folder, loaded.cached)
+    if provider == CPU:
+        return asdict(timing)
+    notes = [cautions.of_placement(loaded), *cautions.of_settings(loaded, settings, loader.model)]
+    if provider == CUDA and beside_tensorrt:
+        notes = notes[:1]  # the settings are TensorRT's, and this row is there for comparison
+    names = [value.name for value in loaded.session.get_outputs()]
+    del loaded  # a Jetson has one memory for both sessions
+    try:
+        expected = loader.load([]).session.run(None, feed)
+    except Exception as error:  # ORT's exceptions share no other base
+        notes.append(f"its numbers are not checked, as the CPU fails: {messages.plain(str(error))}")
+    else:
+        timing = replace(
+            timing, max_difference=compare.largest_difference(names, outputs, expected)
+        )
+    return asdict(replace(timing, warnings=list(filter(None, notes))))
 
 
-def _inputs(session: Any, settings: Settings) -> dict[str, Any]:
+def _inputs(session: Any, settings: Settings, bound: int) -> dict[str, Any]:
     numpy = importlib.import_module("numpy")
     generator, ranges, feed = numpy.random.default_rng(0), settings.ranges(), {}
     for value in session.get_inputs():
         kind = value.type[len("tensor(") : -1]
-        shape = ranges[value.name][1] if value.name in ranges else value.shape
+        shape = ranges[value.name][bound] if value.name in ranges else value.shape
         if not value.type.startswith("tensor(") or kind not in (*_TYPES, *numpy.sctypeDict):
             raise Error(f"warmup cannot make up the input {value.name!r}, a {value.type}")
         if not all(isinstance(size, int) for size in shape):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import environment, invocation
+from .. import environment, invocation, locks
 from ..board.machine import Machine
 from ..environment import Distribution
 from ..errors import Error
@@ -45,6 +46,15 @@ def announce(catalog: Catalog, machine: Machine, request: Request) -> Choice:
 
 def install(catalog: Catalog, machine: Machine, request: Request) -> None:
     choice = announce(catalog, machine, request)
+    with locks.locked(Path(sys.prefix), lambda: say("Waiting for another install ...")) as lock:
+        for name in () if request.dry_run else backup.recover(environment.search_path()):
+            say(f"Put {name} back, which an install that was killed had left unfinished.")
+        _install(catalog, machine, request, choice, lock)
+
+
+def _install(
+    catalog: Catalog, machine: Machine, request: Request, choice: Choice, lock: int
+) -> None:
     if current := _good_enough(catalog, machine, request, choice):
         say(f"{current} is installed, whole, and fits this machine. Nothing to do.")
         if current.version != choice.wheel.version:
@@ -63,7 +73,8 @@ def install(catalog: Catalog, machine: Machine, request: Request) -> None:
         return
     receipt = Receipt(catalog.name, choice.wheel.version, request.target, request.version)
     try:
-        _replace(catalog, wheels, where, receipt)
+        jetpack_5 = requirements.is_jetpack_5(machine, choice.manifest)
+        _replace(catalog, wheels, where, receipt, jetpack_5, lock)
     except Error as error:
         raise Error(f"{error}\nThe environment was not changed.") from None
     say(f"Installed {_names(wheels)} into {where.site}.")
@@ -87,6 +98,10 @@ def _good_enough(
         manifest, catalog, machine, request, choice
     ):
         return None
+    # Whether one with a marker applies, only the installer knows.
+    plain = [line for line in dist.requirements if ";" not in line]
+    if requirements.needs(plain, environment.visible()).requirements:
+        return None
     guarded = copy.guard is not None and copy.guard.version == dist.version
     return dist if guarded and not (copy.strays() or dist.damaged()) else None
 
@@ -105,16 +120,23 @@ def _may_stay(
     return all(wheel.yanked is None for wheel in listed)
 
 
-def _replace(catalog: Catalog, wheels: list[Wheel], where: Destination, receipt: Receipt) -> None:
+def _replace(
+    catalog: Catalog,
+    wheels: list[Wheel],
+    where: Destination,
+    receipt: Receipt,
+    jetpack_5: bool,
+    lock: int,
+) -> None:
     say(f"Fetching from {catalog.name} ...")
     paths = [catalog.fetch(wheel) for wheel in wheels]
-    needs = requirements.needs(requirements.of_wheel(paths[0]), environment.visible())
+    needs = requirements.needs(requirements.of_wheel(paths[0]), environment.visible(), jetpack_5)
     bundled = catalog.dependencies(wheels[0])
 
     def fetch_pip() -> Path | None:
         return next((catalog.fetch(wheel) for wheel in bundled if wheel.project == "pip"), None)
 
-    tool = installer.find(where.site, catalog.downloads, fetch_pip)
+    tool = installer.find(where.site, catalog.downloads, lock, fetch_pip)
     if needs.requirements:
         for wheel in bundled:
             catalog.fetch(wheel)
@@ -124,10 +146,12 @@ def _replace(catalog: Catalog, wheels: list[Wheel], where: Destination, receipt:
             for dist in needs.outdated:
                 if dist.site.samefile(where.site) or dist.site == environment.user_site():
                     saved.keep(dist)
+            saved.expect(needs.projects)
             tool.add(needs, offline=bool(bundled))
         for copy in where.replaced:
             say(f"Removing {copy} ...")
             saved.remove(copy)
+        saved.expect([wheel.project for wheel in wheels])
         tool.put({f"{w.project}=={w.version}": catalog.digest(w) for w in wheels})
         arrived = [str(dist) for copy in environment.copies()[:1] for dist in copy.owners]
         if arrived != [_names(wheels[:1])]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shlex
 import sys
@@ -30,7 +31,9 @@ def find(break_system_packages: bool) -> Destination:
     ours = os.path.realpath(site)
     later = order[order.index(ours) + 1 :] if ours in order else []
     replaced, hidden = [], []
-    for copy in environment.copies():
+    for copy in environment.copies(caller=True):
+        if copy.site == environment.callers_site() and copy.manifest:
+            continue  # a Jetson build of the caller's own
         if _removable(copy, site):
             replaced.append(copy)
         elif os.path.realpath(copy.site) in later:
@@ -49,12 +52,13 @@ def removal_command(copy: Copy) -> str:
         return "conda remove --force onnxruntime"
     if copy.site == Path("/usr/lib/python3/dist-packages"):
         return "sudo apt remove python3-onnxruntime"
-    if copy.distributions:
+    if copy.distributions and copy.path == copy.package:
         paths = [copy.package, *(dist.info for dist in copy.distributions)]
         return shlex.join([*sudo, "rm", "-r", *(str(path) for path in paths if path.exists())])
     # No installer put it there, so it may be somebody's work.
-    path = str(copy.package) if copy.package.exists() else f"{copy.package}.py"
-    return shlex.join([*sudo, "mv", path, f"{path}.off"])
+    names = (f"{copy.path}.off{number or ''}" for number in itertools.count())
+    free = next(name for name in names if not os.path.lexists(name))
+    return shlex.join([*sudo, "mv", str(copy.path), free])
 
 
 def _site() -> Path:

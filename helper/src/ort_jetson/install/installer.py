@@ -21,6 +21,7 @@ class Installer:
     name: str
     command: list[str]
     folder: Path  # holds the wheels that were downloaded
+    lock: int  # the installer holds it too, so that a second run waits for an orphan
 
     def add(self, needs: Needs, offline: bool) -> None:
         """Install requirements: from `folder` if `offline`, else from the user's usual index."""
@@ -46,7 +47,7 @@ class Installer:
     def _run(self, lines: list[str], options: list[str], advice: str) -> None:
         # Relative names, because both tools split some paths at spaces.
         files = ["--find-links", ".", "-r", self._file("requirements", lines)]
-        result = subprocess.run(
+        process = subprocess.Popen(
             [*self.command, *options, *files],
             cwd=self.folder,
             # Variables, since an old pip refuses the option. `destination` has already decided.
@@ -55,14 +56,21 @@ class Installer:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
+            pass_fds=[self.lock],
         )
-        if result.returncode:
+        with process:
+            try:
+                output = process.communicate()[0]
+            finally:  # it must have stopped before anything is put back
+                process.kill()
+                process.wait()
+        if process.returncode:
             names = ", ".join(line.partition(" --hash")[0] for line in lines)
-            tail = "".join(f"  {line}\n" for line in result.stdout.strip().splitlines()[-8:])
+            tail = "".join(f"  {line}\n" for line in output.strip().splitlines()[-8:])
             raise Error(f"{self.name} could not install {names}:\n{tail}{advice}")
 
 
-def find(site: Path, folder: Path, fetch_pip: Callable[[], Path | None]) -> Installer:
+def find(site: Path, folder: Path, lock: int, fetch_pip: Callable[[], Path | None]) -> Installer:
     user = site == environment.user_site()
     pip = [
         "install",
@@ -71,12 +79,12 @@ def find(site: Path, folder: Path, fetch_pip: Callable[[], Path | None]) -> Inst
         "--user" if user else "--no-user",
     ]
     if find_spec("pip"):
-        return Installer("pip", [sys.executable, "-m", "pip", *pip], folder)
+        return Installer("pip", [sys.executable, "-m", "pip", *pip], folder, lock)
     uv = shutil.which("uv")
     if uv and not user:  # uv does not install into the user's folder
-        return Installer("uv", [uv, "pip", "install", "--python", sys.executable], folder)
+        return Installer("uv", [uv, "pip", "install", "--python", sys.executable], folder, lock)
     if wheel := fetch_pip():
-        return Installer("pip", [sys.executable, str(wheel / "pip"), *pip], folder)
+        return Installer("pip", [sys.executable, str(wheel / "pip"), *pip], folder, lock)
     raise Error(
         f"{sys.executable} has no pip, and neither uv nor the index can stand in for it\n"
         "Run `sudo apt install python3-pip`, or make the index with --with-deps."

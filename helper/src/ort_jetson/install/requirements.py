@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
+import sys
 import zipfile
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
@@ -11,9 +12,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Iterable, Mapping
 
+from ..board.machine import Machine
 from ..environment import Distribution
 from ..errors import Error
 from ..index.listing import canonical
+from ..manifest import Manifest
 from ..versions import numbers
 
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*\(?([^;()]*)\)?\s*(;.*)?")
@@ -27,6 +30,7 @@ class Needs:
     requirements: list[str]
     constraints: list[str]  # they keep the installer from changing anything but `outdated`
     outdated: list[Distribution]
+    projects: list[str]  # the requirements' names
 
 
 def of_wheel(wheel: Path) -> list[str]:
@@ -38,7 +42,9 @@ def of_wheel(wheel: Path) -> list[str]:
     raise Error(f"{wheel.name} has no METADATA, so it is not a wheel; build or copy it again")
 
 
-def needs(requirements: Iterable[str], installed: Mapping[str, Distribution]) -> Needs:
+def needs(
+    requirements: Iterable[str], installed: Mapping[str, Distribution], jetpack_5: bool = False
+) -> Needs:
     wanted = {}
     for requirement in requirements:
         match = _REQUIREMENT.fullmatch(requirement)
@@ -46,8 +52,13 @@ def needs(requirements: Iterable[str], installed: Mapping[str, Distribution]) ->
             raise Error(f"the wheel's requirement {requirement!r} is not valid; build it again")
         name = canonical(match[1])
         met = name in installed and _satisfies(installed[name].version, match[2])
-        if not (met or re.search(r"\bextra\s*==", match[3] or "")):
-            wanted[requirement] = name
+        if met or re.search(r"\bextra\s*==", match[3] or ""):
+            continue
+        # Not as a constraint, which JetPack 5's pip 20.0 would put in the requirement's place.
+        if name == "numpy" and (ceiling := numpy_ceiling(installed, jetpack_5)):
+            clauses = ",".join(filter(None, [match[2].replace(" ", ""), ceiling]))
+            requirement = f"numpy{clauses}{match[3] or ''}"
+        wanted[requirement] = name
     constraints = [
         f"{name}=={dist.version}"
         for name, dist in sorted(installed.items())
@@ -55,17 +66,21 @@ def needs(requirements: Iterable[str], installed: Mapping[str, Distribution]) ->
         and re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name)
         and _PLAIN_VERSION.fullmatch(dist.version)
     ]
-    if "numpy" in wanted.values() and _needs_numpy_1(installed):
-        constraints.append("numpy<2")
     outdated = [dist for name, dist in installed.items() if name in wanted.values()]
-    return Needs(list(wanted), constraints, outdated)
+    return Needs(list(wanted), constraints, outdated, list(wanted.values()))
 
 
-def _needs_numpy_1(installed: Mapping[str, Distribution]) -> bool:
+def is_jetpack_5(machine: Machine, manifest: Manifest) -> bool:
+    return any(numbers(l4t)[:1] in ((34,), (35,)) for l4t in (machine.l4t or "", *manifest.l4t))
+
+
+def numpy_ceiling(installed: Mapping[str, Distribution], jetpack_5: bool) -> str:
     """Whatever was compiled against NumPy 1, as JetPack's OpenCV was, fails to import under 2."""
+    if jetpack_5 and sys.version_info < (3, 12):  # its TensorRT bindings use numpy.bool
+        return "<1.24"
     if "numpy" in installed:
-        return numbers(installed["numpy"].version) < (2,)
-    return find_spec("cv2") is not None
+        return "<2" * (numbers(installed["numpy"].version) < (2,))
+    return "<2" * (find_spec("cv2") is not None)
 
 
 def _satisfies(version: str, specifier: str) -> bool:

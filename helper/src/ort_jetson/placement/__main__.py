@@ -13,7 +13,7 @@ from typing import Iterator
 from .. import memory_file
 from ..child import without_colour
 from ..errors import Error
-from ..inference import onnx_file, runtime
+from ..inference import messages, onnx_file, runtime
 from ..inference.protobuf import Message
 from . import log, probe
 
@@ -44,9 +44,9 @@ def _place(model: str) -> dict[str, object]:
     with memory_file.create() as output, memory_file.create() as optimised:
         os.dup2(output.fileno(), 2)
         try:
-            probe.load(model, optimised=memory_file.path(optimised))
+            probe.load(model, save=memory_file.path(optimised))
         except Error as error:
-            failure = "; ".join([str(error), *runtime.complaints(memory_file.text(output))])
+            failure = "; ".join([str(error), *messages.complaints(memory_file.text(output))])
         except Exception as error:  # ORT's exceptions share no other base
             failure = str(error)
         finally:

@@ -16,8 +16,9 @@ from ..board import elf
 from ..versions import numbers
 from . import stubs
 
+# Those that are looked for in constants start with plain letters, which makes that search quick.
 _SONAME = r"lib(?:cu|nv)\w+\.so[.0-9]*"
-_FUNCTION = r"(?:cu(?:da|blas|dnn|fft|rand|sparse)?|nv(?:rtc|ml))[A-Z]\w+"
+_FUNCTION = r"cu(?:da|blas|dnn|fft|rand|sparse)?[A-Z]\w+"
 _EVERYTHING = "libort-jetson-idle.so"
 _MEMORY = 1 << 40  # so that no model is too large
 _WORD = ctypes.c_size_t
@@ -32,7 +33,7 @@ def install(provider: Path, sm: int) -> None:
     cuda = next(iter(numbers(runtime.rpartition(".so.")[2])), 12)
     # ORT opens the driver by name, and later releases open cuDNN and cuFFT that way too.
     opened = ["libcuda.so.1", "libcudnn.so.9", "libcudnn.so", *elf.constants(provider, _SONAME)]
-    names = [name for name in elf.imports(provider) if re.fullmatch(f"_*{_FUNCTION}", name)]
+    names = [name for name in elf.imports(provider) if re.match(f"_*{_FUNCTION}|nv", name)]
     # It takes no arguments and returns 0, which every one of NVIDIA's libraries calls success.
     nothing = _address(_libc.pthread_getconcurrency)
     symbols = dict.fromkeys([*names, *elf.constants(provider, _FUNCTION)], nothing)

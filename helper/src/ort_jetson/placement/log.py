@@ -53,6 +53,11 @@ class Placement:
         """Arithmetic on shapes is faster on the CPU, and so is no fault."""
         return [node for node in self.on_cpu if node.reason != "shape"]
 
+    @property
+    def on_gpu(self) -> bool:
+        """Whether all of the work is."""
+        return bool(self.nodes.keys() - {CPU}) and not self.work_on_cpu
+
     def explain(self) -> list[str]:
         """A line for each operator that does work on the CPU."""
         groups, lines = defaultdict(list), []

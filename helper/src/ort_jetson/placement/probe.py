@@ -9,7 +9,7 @@ from typing import Any
 
 from ..board import elf
 from ..board.gpu import JETSON_SMS
-from ..environment import Copy, distributions
+from ..environment import copy_in
 from ..errors import Error
 from ..inference import runtime
 from ..manifest import CPU, CUDA
@@ -24,8 +24,7 @@ def pretend(sm: int | None = None) -> int:
     if not provider.is_file():
         raise Error(f"there is no {provider}; placement needs a wheel with the CUDA provider")
     if sm is None:
-        owners = Copy(package.parent, tuple(distributions(package.parent))).owners
-        manifest = owners[0].manifest() if owners else None
+        manifest = copy_in(package.parent).manifest
         sms = (manifest.sms or manifest.ptx) if manifest else elf.gpu_code(provider)[0]
         sm = max(JETSON_SMS.intersection(sms) or sms, default=87)
     idle_cuda.install(provider, sm)
@@ -40,11 +39,17 @@ def talkative(ort: Any) -> Any:
     return options
 
 
-def load(model: str, provider: str = CUDA, optimised: str = "") -> None:
-    """The answer is in the log. The session is dropped, so nothing can be run on it."""
+def load(model: str | bytes, provider: str = CUDA, save: str = "", weights: str = "") -> None:
+    """The answer is in the log. The session is dropped, so nothing can be run on it.
+
+    The optimised model goes to `save`. A model in bytes has its external data in `weights`.
+    """
     ort = importlib.import_module("onnxruntime")
     options = talkative(ort)
-    options.optimized_model_filepath = optimised
+    options.optimized_model_filepath = save
+    if weights:
+        entry = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(entry, weights)
     session = runtime.create(ort, model, options, list(dict.fromkeys([provider, CPU])))
     if provider not in session.get_providers():
         raise Error(f"{provider} did not start")

@@ -1,0 +1,38 @@
+"""Looking after engines that TensorRT builds or loads during `run()`."""
+
+from __future__ import annotations
+
+import re
+import time
+from typing import Any, Callable
+
+from .engine_cache import Entry
+
+# ORT's words for an engine that does not deserialise at that point, and for a bad timing cache.
+_REFUSED = re.compile("TensorRT EP (Failed to Build Engine|could not create timing cache)")
+_BUILD_SECONDS = 1  # no engine is built in less
+
+
+def watch(session: Any, entry: Entry, early: list[str], reopen: Callable[[], Any]) -> None:
+    """Make `session.run` keep what it builds, and replace an engine that does not load."""
+    plain = type(session)
+
+    class InferenceSession(plain):  # type: ignore[misc,valid-type]
+        def run(self, *arguments: Any, **named: Any) -> Any:
+            start = time.monotonic()
+            try:
+                outputs = plain.run(self, *arguments, **named)
+            except Exception as error:  # ORT's exceptions share no other base
+                suspects = _REFUSED.search(str(error)) and entry.writable and entry.others(early)
+                if not suspects:
+                    raise
+                with entry.locked(), entry.set_aside(suspects):
+                    # The old session has read the engine's profile, and would not build again.
+                    self.__dict__ = vars(reopen())
+                    outputs = plain.run(self, *arguments, **named)
+                    entry.seal()
+            if time.monotonic() - start > _BUILD_SECONDS:
+                entry.keep()  # a board is seldom shut down in good order
+            return outputs
+
+    session.__class__ = InferenceSession
