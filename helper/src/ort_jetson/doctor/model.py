@@ -20,6 +20,7 @@ from ..placement.log import Placement
 from . import failures, probes
 from .findings import Finding, Report
 
+_ONNX = "ai.onnx"
 _QUANTISED = re.compile(r"DynamicQuantize\w+|ConvInteger|MatMulInteger\w*")
 _QUANTISED_ADVICE = (
     "The model is dynamically quantised, a form that is made for CPUs. On a GPU, use the original "
@@ -105,35 +106,32 @@ class Examination:
         return Finding("operator", f"{said}\n{lacks} {advice}", fix)
 
     def _too_new(self, failure: str) -> Finding | None:
+        """ORT names only the first limit that it meets, and our manifests name both."""
         ir = re.search(r"max supported IR version: ([0-9]+)", failure)
         opset = re.search(r"support for domain (\S+) is till opset ([0-9]+)", failure)
         max_ir = int(ir[1]) if ir else self.manifest.max_ir_version
-        domain, limit = (opset[1], int(opset[2])) if opset else ("ai.onnx", self.manifest.max_opset)
-        lines = []
-        if max_ir and (self.facts.ir_version or 0) > max_ir:
-            lines.append(
-                f"has IR version {self.facts.ir_version}, and this ORT reads up to {max_ir}"
-            )
-        late = limit is not None and self.facts.opsets.get(domain, 0) > limit
-        if late:
-            uses = self.facts.opsets[domain]
+        domain, limit = (opset[1], int(opset[2])) if opset else (_ONNX, self.manifest.max_opset)
+        has_ir, uses = self.facts.ir_version or 0, self.facts.opsets.get(domain, 0)
+        code, highest, lines, wanted = "opset", self._opset, [], []
+        if limit and uses > limit:
             lines.append(f"uses opset {uses} of {domain}, and this ORT runs up to {limit}")
+            highest = limit if domain == _ONNX else highest
+            # Without a manifest's word, CUDA's kernels are known to be complete only up to 18.
+            safe = self.manifest.max_opset or min(limit, lowering.OLDEST)
+            wanted.append(f"opset_version={safe}" if domain == _ONNX else f"{domain} at {limit}")
+        if max_ir and has_ir > max_ir:
+            code = "ir-version"
+            lines.append(f"has IR version {has_ir}, and this ORT reads up to {max_ir}")
+            wanted.append(f"ir_version={max_ir}")
+            if limit is None and self._opset > lowering.OLDEST:
+                wanted.append(f"opset_version={lowering.OLDEST}")
         if not lines:
             return None
-        highest = min(self._opset, limit or self._opset) if domain == "ai.onnx" else self._opset
         fix = self._conversion(highest, max_ir)
         advice = "The fix writes a copy with the same meaning, which doctor has tried."
         if not fix:
-            # Without a manifest's word, CUDA's kernels are known to be complete only up to 18.
-            target = limit if self.manifest.max_opset else min(highest, lowering.OLDEST)
-            wanted = [f"opset_version={target}"] * (
-                domain == "ai.onnx" and self._opset > (target or 0)
-            )
-            wanted += [f"opset {limit} of {domain}"] * (late and domain != "ai.onnx")
-            wanted += [f"ir_version={max_ir}"] * bool(ir)
             advice = f"No converted copy would do. Export it again with {' and '.join(wanted)}."
-        message = "\n".join([*(f"{self.path} {line}" for line in lines), advice])
-        return Finding("ir-version" if ir or not late else "opset", message, fix)
+        return Finding(code, "\n".join([*(f"{self.path} {line}" for line in lines), advice]), fix)
 
     def _fallback(self, where: Placement) -> Finding:
         count = len(where.work_on_cpu) if len(where.nodes) > 1 else "all"
@@ -148,7 +146,7 @@ class Examination:
 
     @property
     def _opset(self) -> int:
-        return self.facts.opsets.get("ai.onnx", 0)
+        return self.facts.opsets.get(_ONNX, 0)
 
     def _conversion(self, highest: int, ir: int | None = None, on_gpu: bool = False) -> str:
         """The command for the copy that leaves least on the CPU. Each candidate is loaded."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import time
 from typing import Any, Callable
 
 from .engine_cache import Entry
 
 # ORT's words for an engine that does not deserialise at that point, and for a bad timing cache.
-_REFUSED = re.compile("TensorRT EP (Failed to Build Engine|could not create timing cache)")
+_REFUSED = {"EP Failed to Build Engine": ".engine", "EP could not create timing cache": ".timing"}
 _BUILD_SECONDS = 1  # no engine is built in less
 
 
@@ -23,7 +22,9 @@ def watch(session: Any, entry: Entry, early: list[str], reopen: Callable[[], Any
             try:
                 outputs = plain.run(self, *arguments, **named)
             except Exception as error:  # ORT's exceptions share no other base
-                suspects = _REFUSED.search(str(error)) and entry.writable and entry.others(early)
+                suffix = next((s for words, s in _REFUSED.items() if words in str(error)), None)
+                files = entry.others(early) if suffix and entry.writable else []
+                suspects = [name for name in files if name.endswith(str(suffix))]
                 if not suspects:
                     raise
                 with entry.locked(), entry.set_aside(suspects):
