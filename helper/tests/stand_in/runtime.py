@@ -60,7 +60,9 @@ class InferenceSession:
             self.chain = {CPU: {}}
         self._first = next(iter(self.chain))
         placed = {self._first: ["Node (node)"]}
-        if self._first == TENSORRT:
+        if self._first == TENSORRT and FAULT == "no-tensorrt":
+            raise RuntimeError("Please install TensorRT libraries")
+        if self.chain.get(TENSORRT):  # without options there is no cache to look after
             provider = importlib.import_module("tensorrt_provider")
             self._tensorrt = provider.Provider(model, self.chain[TENSORRT])
             placed = {TENSORRT: self._tensorrt.taken, CUDA: self._tensorrt.left}

@@ -43,8 +43,6 @@ def _profiles(options):
 
 class Provider:
     def __init__(self, model, options):
-        if FAULT == "no-tensorrt":
-            raise RuntimeError("Please install TensorRT libraries")
         if options.get("trt_dla_enable") == "True" and FAULT == "no-dla":
             _say("W", "Try to use DLA core, but platform doesn't have any DLA core")
         source = model if isinstance(model, bytes) else Path(model)
@@ -74,9 +72,8 @@ class Provider:
 class _Part:
     def __init__(self, name, dynamic, options):
         self._options, self._ranges, self._loaded = options, {}, False
-        folder = options.get("trt_engine_cache_path")
-        self._engine = folder and Path(folder, f"{name}.engine")
-        self._profile = folder and self._engine.with_suffix(".profile")
+        self._engine = Path(options["trt_engine_cache_path"], f"{name}.engine")
+        self._profile = self._engine.with_suffix(".profile")
         given = _profiles(options)
         for tensor in sorted(dynamic & given.keys()):
             _say("V", f"Input tensor name is '{tensor}', number of profiles found is 1")
@@ -85,7 +82,7 @@ class _Part:
         if given and self.dynamic:
             names = ",".join(sorted(self.dynamic))
             raise EPFail(f"Following input(s) has no associated shape profiles provided: {names}")
-        if self.dynamic or not folder:
+        if self.dynamic:
             return
         stale = given and not (self._profile.exists() and self._saved_ranges() == given)
         if given:
@@ -97,7 +94,7 @@ class _Part:
             raise EPFail(f"TensorRT EP could not deserialize engine from cache: {self._engine}")
 
     def run(self, shapes):
-        if not (shapes and self._engine):
+        if not shapes:
             return
         if not self._loaded and self._engine.exists() and self._profile.exists():
             self._ranges = self._saved_ranges()
