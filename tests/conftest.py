@@ -8,6 +8,7 @@ from jetson_wheels.compile import toolchain
 from jetson_wheels.provision import kits
 from jetson_wheels.spec import targets
 from jetson_wheels.system.cache import Cache
+from jetson_wheels.verify.python import Runtime, reference_of
 
 settings.register_profile(
     "seeded",
@@ -69,6 +70,13 @@ def cross(kit):
 def ort(kit):
     """ONNX Runtime's real source, unpatched."""
     return kit(targets.line(targets.get("jp62").ort).debian_kit)
+
+
+@pytest.fixture(scope="session")
+def pypi():
+    """PyPI's CPU wheel, installed in a Python of this machine."""
+    with reference_of(Runtime(support.NATIVE, support.NATIVE.python, SHARED)) as subject:
+        yield subject
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import http.server
 import io
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from jetson_wheels.verify.python import Runtime
 FIXTURE = ROOT / "tests/fixture"
 # A fork raises this with each release, and its tests must still pass.
 NUMBER = targets.get("jp62").build_number
+# A target whose wheels run on this machine without QEMU.
+NATIVE = targets.get("x86" if platform.machine() == "x86_64" else "jp70")
 
 
 def run(*command, cwd=None, env=None, ok=True):

@@ -1,29 +1,17 @@
 """The GPU check, as far as PyPI's CPU wheel can take it."""
 
-import json
-import platform
 import sys
 from dataclasses import replace
 
 import pytest
 
-from conftest import SHARED
 from jetson_wheels.spec import targets
 from jetson_wheels.system.project import ROOT
-from jetson_wheels.verify import judge, suite
-from jetson_wheels.verify.python import Runtime
+from jetson_wheels.verify import suite
 from jetson_wheels.verify.runner import CPU
 from jetson_wheels.verify.seeded import attention, search
 from jetson_wheels.verify.seeded.graph import Case
-from support import run, tool
-
-TARGET = targets.get("x86" if platform.machine() == "x86_64" else "jp70")
-
-
-@pytest.fixture(scope="module")
-def pypi():
-    with suite.reference_of(Runtime(TARGET, TARGET.python, SHARED)) as subject:
-        yield subject
+from support import NATIVE, run, tool
 
 
 def statuses(pypi, cases, folder):
@@ -35,7 +23,7 @@ def statuses(pypi, cases, folder):
 def test_the_twins_agree_with_orts_cpu_kernels(pypi, tmp_path):
     cases = [
         replace(case, prints="")
-        for case in suite.seeded_cases(TARGET, [90], flash=True)
+        for case in suite.seeded_cases(NATIVE, [90], flash=True)
         if case.precision != "bf16"
         and any(word in case.name for word in ("head-d64", "query-d64", "self_att", "Search"))
         and not any(length in case.name for length in ("1100", "000+"))
@@ -80,38 +68,17 @@ def test_a_target_is_asked_only_for_kernels_that_it_has(name, absent):
     assert {case.name for case in search.cases()} & kinds(targets.get(name))
 
 
-def test_a_listed_refusal_is_excused_and_a_wrong_value_never():
-    reference = {"fine": "passed", "known": "passed", "new": "passed", "never": "error"}
-    stage = judge.Stage("", "CUDA", "node tests", reference, {"known": "its reason"})
-
-    def verdict(**ours):
-        found = {name: {"status": ours.get(name, "partial")} for name in reference}
-        return judge.verdict(stage, found, "here")
-
-    report, faults = verdict(known="error", never="wrong")
-    assert ("1 refused, as expected: its reason" in report, faults) == (True, [])
-    assert len(verdict(known="wrong", new="error")[1]) == 2
-
-
-def test_the_cases_after_a_crash_still_run(tmp_path):
-    for name in "abc":
-        (tmp_path / name).mkdir()
-    passes = json.dumps({"status": "passed"})
-    script = f"import sys; print({passes!r}); sys.exit(sys.argv[3] == '0')"
-    found = judge.results([sys.executable, "-c", script], tmp_path, CPU)
-    assert [result["status"] for result in found.values()] == ["passed", "crashed", "passed"]
-
-
 def test_an_exported_check_needs_only_python_and_numpy(pypi, tmp_path):
     check, runtime = tmp_path / "check.pyz", pypi.runtime
-    export = ["verify", pypi.wheel, f"--target={TARGET.name}", "--export", check]
+    export = ["verify", pypi.wheel, f"--target={NATIVE.name}", "--export", check]
     tool(*export)
     python = runtime.interpreter([runtime.kit("numpy")])
     assert "4 models match onnx.reference on CPU" in run(*python, check, cwd=tmp_path)
     assert "pip install numpy" in run(*runtime.interpreter([]), check, ok=False)
+    assert "--conformance" in run(*python, check, "--write-floor=x", cwd=tmp_path, ok=False)
     assert "uses only the CPU" in run(*python, check, "--gpu", ok=False)
 
-    tool(*export, "--gpu")
+    tool(*export, "--gpu", "--only=relu")
     assert "0 of 4 models match onnx.reference on CUDA" in run(*python, check, ok=False)
 
     (tmp_path / "python3").symlink_to(runtime.kit("python") / "bin/python3")
@@ -128,10 +95,15 @@ def test_an_exported_check_needs_only_python_and_numpy(pypi, tmp_path):
         (["--export", "README.md"], "End the name in .pyz"),
         (["--export", "check.pyz", "--speed"], "--export cannot take them"),
         (["--from", "check.pyz", "--conformance"], "takes no other option"),
+        (["--seed", "1"], "Add --gpu"),
+        (["--gpu", "--seed", "-1"], "not a number from 0"),
+        (["--gpu", "--only", "Conv,Cnov"], "has no operator cnov"),
+        (["--gpu", "--write-floor"], "Add --gpu and --conformance"),
+        (["--jobs", "0"], "not a number from 1"),
     ],
 )
 def test_export_refuses_what_it_cannot_do(words, cause, pypi, tmp_path):
-    output = tool("verify", pypi.wheel, f"--target={TARGET.name}", *words, cwd=tmp_path, ok=False)
+    output = tool("verify", pypi.wheel, f"--target={NATIVE.name}", *words, cwd=tmp_path, ok=False)
     assert cause in output
     assert not list(tmp_path.iterdir())
 
@@ -139,5 +111,5 @@ def test_export_refuses_what_it_cannot_do(words, cause, pypi, tmp_path):
 def test_a_wheel_that_is_cut_short_is_not_exported(pypi, tmp_path):
     cut = tmp_path / pypi.wheel.name
     cut.write_bytes(pypi.wheel.read_bytes()[:100_000])
-    words = [f"--target={TARGET.name}", "--export", tmp_path / "check.pyz"]
+    words = [f"--target={NATIVE.name}", "--export", tmp_path / "check.pyz"]
     assert "cut short" in tool("verify", cut, *words, ok=False)

@@ -93,7 +93,7 @@ def node_tests(source: Path, folder: Path) -> Path:
             outputs = [_value(data / f"output_{n}.pb", v.type) for n, v in enumerate(graph.output)]
             sets.append((inputs, outputs))
         own = json.loads((test / "data.json").read_text()) if (test / "data.json").exists() else {}
-        write(folder / test.name, sets, **{**ONNX_TOLERANCES, **own})
+        write(folder / test.name, sets, threads=1, **{**ONNX_TOLERANCES, **own})
         shutil.copyfile(test / "model.onnx", folder / test.name / "model.onnx")
     return folder
 

@@ -13,16 +13,18 @@ from ..system.errors import BuildError
 from ..system.project import say
 from . import cases, judge, runner, suite
 from .judge import Stage
-from .python import Subject
+from .python import Subject, reference_of
 from .seeded import networks
 
 # cudaErrorInsufficientDriver, which is also what no driver gives, and cudaErrorNoDevice.
 NO_GPU = re.compile(r"CUDA failure (35|100): [^;\n]*")
 
 
-def require(subject: Subject, *stages: Stage) -> None:
+def require(
+    subject: Subject, *stages: Stage, jobs: int | None = None, new_floor: Path | None = None
+) -> None:
     command, where = subject.runner(), subject.runtime.where
-    if faults := judge.faults_of(command, subject.scratch, list(stages), where):
+    if faults := judge.faults_of(command, subject.scratch, list(stages), where, jobs, new_floor):
         raise BuildError("\n  ".join([subject.wheel.name, *faults]))
 
 
@@ -53,7 +55,7 @@ def same_as_reference(subject: Subject, model: Path, provider: str) -> None:
     cases.write(case, [(cases.seeded_inputs(model), None)], record=True)
     (case / "model.onnx").symlink_to(model.resolve())
     outputs, where = [], subject.runtime.where
-    with suite.reference_of(subject.runtime) as reference:
+    with reference_of(subject.runtime) as reference:
         for wheel, on in ((reference, CPU), (subject, provider)):
             result = wheel.run(case.parent, on)["model"]
             if result["status"] not in judge.GOOD:
@@ -76,7 +78,7 @@ def speed(subject: Subject) -> None:
     for case in networks.cases():
         if case.precision == "fp32":
             case.write(folder, threads=1, repeat=10)
-    with suite.reference_of(subject.runtime) as reference:
+    with reference_of(subject.runtime) as reference:
         rounds = [[wheel.run(folder, CPU) for wheel in (subject, reference)] for _ in range(5)]
     for name in rounds[0][0]:
         sides = [[found[side][name] for found in rounds] for side in (0, 1)]

@@ -9,10 +9,12 @@ from ..audit.package_rules import target_of
 from ..spec import options, targets
 from ..spec.options import add_roots, roots_of
 from ..spec.outputs import WHEELHOUSE, WHEELS
+from ..spec.targets import Target
+from ..system import wheels
 from ..system.cache import Cache
 from ..system.errors import UsageError
 from ..system.project import say
-from . import checks, operators, suite
+from . import checks, conformance, differential, floor, judge, operators, suite
 from .judge import Stage
 from .python import Runtime, Subject, python_of
 
@@ -31,10 +33,28 @@ def _refuse_conflicts(parsed: argparse.Namespace, runtime: Runtime) -> None:
         raise UsageError("--model, --speed and --numpy need kits, so --export cannot take them.")
     if parsed.export and parsed.export.suffix != ".pyz":
         raise UsageError(f"--export would overwrite {parsed.export}. End the name in .pyz.")
+    if not parsed.gpu and (parsed.seed is not None or parsed.only):
+        raise UsageError("--seed and --only are for the differential test. Add --gpu.")
+    if parsed.write_floor and parsed.export:
+        raise UsageError("Give --write-floor FILE to the exported check, when you run it.")
+    if parsed.write_floor and not (parsed.gpu and parsed.conformance):
+        raise UsageError("A floor comes from node tests on a GPU. Add --gpu and --conformance.")
     if runtime.emulated and parsed.gpu and not parsed.export:
         raise UsageError(f"QEMU has no GPU. Use --gpu on a machine with {title}, or add --export.")
     if runtime.emulated and parsed.speed:
         raise UsageError(f"Times under QEMU mean nothing. Use --speed on a machine with {title}.")
+
+
+def _has_our_kernels(wheel: Path, target: Target) -> bool:
+    """An adopted wheel is of another release, which the line's floor says nothing of."""
+    name, version, *_ = wheels.name_of(wheel)
+    return name.endswith("-gpu") and version.base_version == targets.line(target.ort).version
+
+
+def _seed(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**32):
+        raise argparse.ArgumentTypeError(f"{text} is not a number from 0 to {2**32 - 1}")
+    return int(text)
 
 
 def main(argv: list[str]) -> int:
@@ -47,6 +67,10 @@ def main(argv: list[str]) -> int:
     add("--operators", action="store_true", help="also compare its kernels with ORT's list")
     add("--numpy", choices=["1", "2"], help="NumPy's major version (default: the newest)")
     add("--gpu", action="store_true", help="run on this machine's GPU, and fail without one")
+    add("--seed", type=_seed, help="of the differential test (default: 0)")
+    add("--only", metavar="OP,...", help="the differential test of these operators, like Reduce*")
+    add("--write-floor", action="store_true", help="make the right node tests the line's floor")
+    add("--jobs", type=judge.jobs_from, help="default: as many as cores and memory allow")
     add("--speed", action="store_true", help="also time the CPU provider against PyPI's wheel")
     add("--export", type=Path, metavar="FILE", help="write the check as a .pyz, to run elsewhere")
     add("--from", dest="exported", type=Path, metavar="FILE", help="run an exported check")
@@ -61,14 +85,20 @@ def main(argv: list[str]) -> int:
     runtime = Runtime(target, python_of(wheel), Cache.locate(offline=parsed.offline))
     _refuse_conflicts(parsed, runtime)
     provider = CUDA if parsed.gpu else CPU
+    only = differential.chosen(parsed.only) if parsed.only else []
     say(wheel.name)
     if parsed.operators:
         operators.compare(wheel, target, runtime.cache)
 
     def further(folder: Path) -> list[Stage]:
-        stages = [suite.kernels(folder, wheel, target)] if parsed.gpu else []
+        stages = [] if only else list(suite.patched(folder, wheel, runtime, gpu=parsed.gpu))
+        if parsed.gpu:
+            stages += [] if only else [suite.kernels(folder, wheel, target)]
+            stages.append(suite.against_cpu(folder, target, parsed.seed or 0, only))
+        elif _has_our_kernels(wheel, target):
+            stages += conformance.placement(folder, runtime)
         if parsed.conformance:
-            stages.append(suite.conformance(folder, runtime, provider))
+            stages += conformance.stages(folder, runtime, provider)
         return stages
 
     if parsed.export:
@@ -82,7 +112,8 @@ def main(argv: list[str]) -> int:
         checks.basic(subject, gpu=parsed.gpu)
         for model in parsed.model:
             checks.same_as_reference(subject, model, provider)
-        checks.require(subject, *further(subject.scratch))
+        new_floor = floor.path_of(target.ort) if parsed.write_floor else None
+        checks.require(subject, *further(subject.scratch), jobs=parsed.jobs, new_floor=new_floor)
         if parsed.speed:
             checks.speed(subject)
     return 0

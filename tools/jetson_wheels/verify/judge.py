@@ -6,8 +6,12 @@ An exported check has this file as its __main__, so it imports none of our modul
 from __future__ import annotations
 
 import argparse
+import contextlib
 import fnmatch
+import functools
 import importlib.util
+import io
+import itertools
 import json
 import os
 import platform
@@ -16,14 +20,29 @@ import sys
 import tempfile
 import zipfile
 from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 SUITE = "suite.json"
 GOOD = ("passed", "partial")
-# Far above the slowest real run, which is the node tests under QEMU.
-TIME_LIMIT_SECONDS = 3600
+# The runner's word for placing nodes and running none.
+NO_GPU = "no-gpu"
+# How a floor's file spells each good status.
+PLACES = {"passed": "gpu", "partial": "cpu"}
+FLOOR_HEADING = "# Node tests that are right: wholly on the gpu, or with some node on the cpu.\n"
+NO_FAULT = {
+    "agreed": "it and the CPU provider agree against the reference",
+    "refused": "neither it nor the CPU provider runs",
+}
+# How many faults of one kind are spelled out.
+SHOWN = 3
+# A runner with a CUDA context and a network takes about 2 GB, and on a Jetson the GPU has none
+# of its own.
+MEMORY_PER_JOB = 3 << 30
+MOST_JOBS = 16
 
 
 @dataclass(frozen=True)
@@ -36,87 +55,214 @@ class Stage:
     claim: str
     # Each case's status with PyPI's CPU wheel. Without these, every case must pass.
     reference: dict[str, str] = field(default_factory=dict)
-    # Patterns of the cases that ORT's own kernel refuses, with the reason. No wrong value is one.
+    # Patterns of the cases that ORT's own kernel refuses, with words that its error must have.
     excused: dict[str, str] = field(default_factory=dict)
+    # The status that each of these cases must reach.
+    floor: dict[str, str] = field(default_factory=dict)
+    # The cases that are counted apart, and none of which may give a wrong value.
+    plain: list[str] = field(default_factory=list)
+    # For the differential test: how many cases must run wholly on the provider.
+    least: int | None = None
+    # Whether nodes are only placed, and whether that is done as well and must give the same.
+    without_gpu: bool = False
+    also_without_gpu: bool = False
 
 
-def results(runner: list[str], cases: Path, provider: str) -> dict[str, Any]:
-    """Each case's result. A case that ends the process is `crashed`, and the rest still run."""
-    names = sorted(path.name for path in cases.iterdir())
-    found: list[dict[str, Any]] = []
-    while len(found) < len(names):
-        command = [*runner, provider, str(cases), str(len(found))]
-        try:
-            done = subprocess.run(
-                command,
-                capture_output=True,
-                errors="replace",
-                cwd=cases.parent,
-                timeout=TIME_LIMIT_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            hung = {"status": "hung", "detail": f"no end after {TIME_LIMIT_SECONDS} s"}
-            return dict.fromkeys(names, hung)
-        found += map(json.loads, done.stdout.splitlines())
-        if done.returncode or not done.stdout:
+def default_jobs() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(1, min(len(os.sched_getaffinity(0)), memory // MEMORY_PER_JOB, MOST_JOBS))
+
+
+def jobs_from(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= 256):
+        raise argparse.ArgumentTypeError(f"{text} is not a number from 1 to 256")
+    return int(text)
+
+
+def _serve(command: list[str], waiting: Iterator[Path], found: dict[str, Any]) -> None:
+    """Feeds cases to one runner, and to a new one whenever that ends."""
+    for first in waiting:
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            process = subprocess.Popen(command, **pipes, stderr=log, bufsize=0, cwd=first.parent)
+            assert process.stdin and process.stdout
+            answers = io.BufferedReader(process.stdout)  # type: ignore[type-var]
+            for path in itertools.chain([first], waiting):
+                with contextlib.suppress(BrokenPipeError):
+                    process.stdin.write(os.fsencode(f"{path}\n"))
+                line = answers.readline()
+                result = found[name_of(path)] = json.loads(line or "{}")
+                if result.pop("last", True):
+                    break
+            process.stdin.close()
             # A crash on the way out counts against the last case.
-            found[len(names) - 1 :] = []
-            detail = f"exit status {done.returncode}\n{done.stderr[-1500:]}"
-            found.append({"status": "crashed", "detail": detail})
-        elif len(names) < 10 and "detail" in found[-1]:
-            # Why a provider did not load is only in ORT's log, which is short for a few cases.
-            found[-1]["detail"] += f"\n{done.stderr[-1500:]}"
-    return dict(zip(names, found))
+            if process.wait() or not result:
+                log.seek(0)
+                detail = f"exit status {process.returncode}\n{log.read()[-1500:]}"
+                result.update(status="crashed", detail=detail)
+            answers.close()
+
+
+def name_of(case: Path) -> str:
+    return case.stem if case.suffix == ".json" else case.name
+
+
+def results(
+    runner: list[str], cases: Path, provider: str, *modes: str, jobs: int = 1
+) -> dict[str, Any]:
+    """Each case's result. A case that ends the process is `crashed`, and the rest still run."""
+    paths = sorted(cases.resolve().iterdir())
+    waiting, found = iter(paths), dict.fromkeys(map(name_of, paths))
+    with ThreadPoolExecutor(jobs) as pool:
+        command = [*runner, provider, *modes]
+        served = [pool.submit(_serve, command, waiting, found) for _ in range(jobs)]
+        try:
+            for job in served:
+                job.result()
+        finally:
+            # After Ctrl-C, no runner takes another case.
+            paths.clear()
+    return found
 
 
 def _counts(statuses: list[str]) -> str:
     return ", ".join(f"{count} {status}" for status, count in Counter(statuses).most_common())
 
 
-def verdict(stage: Stage, found: dict[str, Any], where: str) -> tuple[str, list[str]]:
-    """What to report, and a line for each fault."""
-    ours = {name: result["status"] for name, result in found.items()}
-    if stage.reference:
-        missed = [n for n in ours if stage.reference[n] == "passed" and ours[n] not in GOOD]
-        report = (
-            f"{len(ours)} {stage.claim} {where}\n"
-            f"  PyPI's wheel, CPUExecutionProvider: {_counts(list(stage.reference.values()))}\n"
-            f"  this wheel, {stage.provider}: {_counts(list(ours.values()))}"
+def _fault(stage: Stage, name: str, result: dict[str, Any]) -> str:
+    on_cpu = [node for node in result.get("nodes", []) if node.startswith("CPU")]
+    detail = " ".join(result.get("detail", f"some nodes are on the CPU: {on_cpu}").split())
+    return f"failed the {name} model on {stage.provider}: {result['status']}: {detail[:1500]}"
+
+
+def _against_pypi(stage: Stage, ours: dict[str, str], where: str) -> tuple[str, list[str]]:
+    missed = [n for n in ours if stage.reference[n] == "passed" and ours[n] not in GOOD]
+    # PyPI's wheel does not load the newest, and so has no result to fall short of.
+    unheard = [name for name in stage.plain if stage.reference[name] == "error"]
+    missed += [name for name in unheard if ours[name] in ("wrong", "crashed")]
+    report = (
+        f"{len(ours)} {stage.claim} {where}\n"
+        f"  PyPI's wheel, CPUExecutionProvider: {_counts(list(stage.reference.values()))}\n"
+        f"  this wheel, {stage.provider}: {_counts(list(ours.values()))}"
+    )
+    if plain := Counter(ours[name] for name in stage.plain):
+        report += (
+            f"\n  of the {len(stage.plain)} plain ones, {plain['passed']} are right and wholly on "
+            f"it, and {plain['passed'] + plain['partial']} are right on any provider"
         )
-    else:
-        missed = [name for name in ours if ours[name] != "passed"]
-        count = f"{len(ours) - len(missed)} of " * bool(missed) + str(len(ours))
-        report = f"{count} {stage.claim} on {stage.provider}, {where}"
-    for pattern, reason in stage.excused.items():
-        refused = [name for name in fnmatch.filter(missed, pattern) if ours[name] == "error"]
-        missed = [name for name in missed if name not in refused]
-        report += f"\n  {len(refused)} refused, as expected: {reason}" * bool(refused)
+    return report, missed
+
+
+def _differential(stage: Stage, found: dict[str, Any], where: str) -> tuple[str, list[str]]:
+    by_status: dict[str, dict[str, list[str]]] = {}
+    wholly: Counter[str] = Counter()
+    for name, result in found.items():
+        operator = name.partition("-")[0]
+        by_status.setdefault(result["status"], {}).setdefault(operator, []).append(name)
+        wholly[operator] += result.get("nodes") == [] and result["status"] in ("passed", "agreed")
+    total = sum(wholly.values())
+    report = (
+        f"{len(found)} {stage.claim} {where}: {_counts([r['status'] for r in found.values()])}\n"
+        f"  {total} ran wholly on {stage.provider} with no fault"
+    )
+    for status, meaning in NO_FAULT.items():
+        listed = [f"{op} {len(names)}" for op, names in by_status.get(status, {}).items()]
+        report += f"\n  {meaning}: {', '.join(listed)}" * bool(listed)
     faults = []
-    for name in missed:
-        detail = " ".join(found[name].get("detail", "some nodes ran on the CPU").split())
-        faults.append(f"failed the {name} model on {stage.provider}: {ours[name]}: {detail[:1500]}")
+    for status in sorted(by_status.keys() - {*GOOD, *NO_FAULT}):
+        for operator, names in by_status[status].items():
+            faults += [_fault(stage, name, found[name]) for name in names[:SHOWN]]
+            faults += [f"{len(names) - SHOWN} more {operator} cases: {status}"] * (
+                len(names) > SHOWN
+            )
+    if total < (stage.least or 0):
+        faults.append(f"only {total} cases ran wholly on {stage.provider}, and {stage.least} must")
+    if absent := [operator for operator, count in wholly.items() if not count]:
+        faults.append(f"no case of these ran wholly on {stage.provider}: {', '.join(absent)}")
     return report, faults
 
 
-def faults_of(runner: list[str], folder: Path, stages: list[Stage], where: str) -> list[str]:
+def verdict(stage: Stage, found: dict[str, Any], where: str) -> tuple[str, list[str]]:
+    """What to report, and a line for each fault."""
+    if stage.least is not None:
+        return _differential(stage, found, where)
+    ours = {name: result["status"] for name, result in found.items()}
+    if stage.reference:
+        report, missed = _against_pypi(stage, ours, where)
+    else:
+        missed = [name for name in ours if ours[name] not in ("passed", stage.floor.get(name))]
+        count = f"{len(ours) - len(missed)} of " * bool(missed) + str(len(ours))
+        report = f"{count} {stage.claim} on {stage.provider}, {where}"
+    for pattern, words in stage.excused.items():
+        errors = [name for name in fnmatch.filter(missed, pattern) if ours[name] == "error"]
+        refused = [name for name in errors if words in found[name].get("detail", "")]
+        missed = [name for name in missed if name not in refused]
+        report += f"\n  {len(refused)} refused, as expected: {words}" * bool(refused)
+    missed += [n for n in ours if n in stage.floor and ours[n] not in ("passed", stage.floor[n])]
+    faults = [_fault(stage, name, found[name]) for name in dict.fromkeys(missed)]
+    return report, faults + [
+        f"the floor names {n}, which is no case" for n in stage.floor if n not in ours
+    ]
+
+
+def same_placement(found: dict[str, Any], placed: dict[str, Any]) -> tuple[str, list[str]]:
+    """Sets the placement on the GPU against that with none, for each model that loaded there."""
+    loaded = [name for name in found if "nodes" in found[name]]
+    others = [name for name in loaded if placed[name].get("nodes") != found[name]["nodes"]]
+    faults = [
+        f"with no GPU, {name} is placed otherwise: {placed[name]}, not {found[name]['nodes']}"
+        for name in others[:SHOWN]
+    ]
+    return f"  with no GPU, {len(loaded) - len(others)} of {len(loaded)} get the same nodes", faults
+
+
+def floor_lines(stage: Stage, found: dict[str, Any]) -> list[str]:
+    good = {name: result["status"] for name, result in found.items() if result["status"] in GOOD}
+    return [f"{stage.folder} {name} {PLACES[good[name]]}\n" for name in sorted(good)]
+
+
+def faults_of(
+    runner: list[str],
+    folder: Path,
+    stages: list[Stage],
+    where: str,
+    jobs: int | None = None,
+    new_floor: Path | None = None,
+) -> list[str]:
     """Reports each stage as it ends."""
     faults: list[str] = []
+    lines = [FLOOR_HEADING]
     for stage in stages:
-        found = results(runner, folder / stage.folder, stage.provider)
+        start = functools.partial(
+            results, runner, folder / stage.folder, stage.provider, jobs=jobs or default_jobs()
+        )
+        found = start(NO_GPU) if stage.without_gpu else start()
         report, more = verdict(stage, found, where)
         print(report, flush=True)
         faults += more
-        if len(more) == len(found):
+        if more and all("detail" in result for result in found.values()):
             # The provider does not work at all, and the other stages would only repeat that.
-            break
+            return faults
+        if stage.also_without_gpu:
+            report, more = same_placement(found, start(NO_GPU))
+            print(report, flush=True)
+            faults += more
+        lines += floor_lines(stage, found) if stage.reference else []
+    if new_floor:
+        new_floor.write_text("".join(lines))
+        print(f"Wrote {new_floor}", flush=True)
     return faults
 
 
-def _exported(archive: str, folder: Path, gpu: bool) -> list[str]:
+def _exported(archive: str, folder: Path, asked: argparse.Namespace) -> list[str]:
     with zipfile.ZipFile(archive) as check:
         suite = json.loads(check.read(SUITE))
-        if gpu and all(stage["provider"].startswith("CPU") for stage in suite["stages"]):
+        stages = [Stage(**stage) for stage in suite["stages"]]
+        on_gpu = [s for s in stages if not (s.provider.startswith("CPU") or s.without_gpu)]
+        if asked.gpu and not on_gpu:
             return ["This check uses only the CPU. Export it again, with --gpu."]
+        if asked.write_floor and not any(stage.reference for stage in on_gpu):
+            return ["A floor needs a check that was exported with --gpu and --conformance."]
         here = f"Python {sys.version_info[0]}.{sys.version_info[1]} on {platform.machine()}"
         if here != suite["needs"]:
             return [f"This check needs {suite['needs']}, and this is {here}. Run it with that."]
@@ -128,19 +274,22 @@ def _exported(archive: str, folder: Path, gpu: bool) -> list[str]:
     with zipfile.ZipFile(folder / suite["wheel"]) as wheel:
         wheel.extractall(folder)
     runner = [sys.executable, str(folder / "runner.py")]
-    stages = [Stage(**stage) for stage in suite["stages"]]
-    return faults_of(runner, folder, stages, "on this machine")
+    return faults_of(runner, folder, stages, "on this machine", asked.jobs, asked.write_floor)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Run the wheel in this file on this machine.")
     parser.add_argument("--gpu", action="store_true", help="fail if it was exported without --gpu")
-    gpu = parser.parse_args().gpu
+    parser.add_argument("--jobs", type=jobs_from, help="default: as cores and memory allow")
+    parser.add_argument(
+        "--write-floor", type=Path, metavar="FILE", help="list the right node tests"
+    )
+    asked = parser.parse_args()
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            faults = _exported(os.path.abspath(sys.argv[0]), Path(scratch), gpu)
+            faults = _exported(os.path.abspath(sys.argv[0]), Path(scratch), asked)
     except (OSError, zipfile.BadZipFile) as error:
-        faults = [f"{error}. Copy the file again, or set TMPDIR to a folder with 1 GB free."]
+        faults = [f"{error}. Copy the file again, or set TMPDIR to a folder with 2 GB free."]
     except KeyboardInterrupt:
         return 130
     for fault in faults:

@@ -7,9 +7,11 @@ import shutil
 import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import ort_jetson
 
 from .. import plan
 from ..provision import host, kits, locks, nvidia
@@ -18,7 +20,7 @@ from ..spec.targets import Target
 from ..system import processes, wheels
 from ..system.cache import Cache
 from ..system.errors import UsageError
-from . import judge, runner
+from . import judge, neighbour, runner
 
 
 def has_kit(role: str, target: Target, python: str) -> bool:
@@ -126,6 +128,15 @@ def python_of(wheel: Path) -> str:
     return f"3.{match[1]}"
 
 
+def copy_runner(folder: Path) -> Path:
+    """So that no more of our modules than it needs are on the path of the wheel's Python."""
+    helper = Path(ort_jetson.__file__).parent
+    bytecode = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(helper, folder / helper.name, ignore=bytecode, dirs_exist_ok=True)
+    shutil.copy(neighbour.__file__, folder)
+    return Path(shutil.copy(runner.__file__, folder))
+
+
 class Subject:
     """A wheel that the target's own pip has installed."""
 
@@ -164,11 +175,20 @@ class Subject:
 
     def runner(self, env: Mapping[str, str] | None = None) -> list[str]:
         """The command that starts the runner."""
-        # Copied, so that this package's modules are not on the path of the wheel's Python.
-        script = shutil.copy(runner.__file__, self.scratch)
-        return [*self.runtime.interpreter(self.path, env), str(script)]
+        return [*self.runtime.interpreter(self.path, env), str(copy_runner(self.scratch))]
 
     def run(
         self, cases: Path, provider: str, env: Mapping[str, str] | None = None
     ) -> dict[str, Any]:
         return judge.results(self.runner(env), cases, provider)
+
+
+def reference_wheel(runtime: Runtime) -> Path:
+    """PyPI's CPU wheel of the same release, for another Python if it has none for this one."""
+    pythons = [runtime.python, *plan.pythons_of(runtime.target)]
+    python = next((v for v in pythons if has_kit("reference", runtime.target, v)), runtime.python)
+    return next(replace(runtime, python=python).kit("reference").glob("*.whl"))
+
+
+def reference_of(runtime: Runtime) -> Subject:
+    return Subject(reference_wheel(runtime), runtime.target, runtime.cache)

@@ -6,23 +6,24 @@ import shutil
 import zipapp
 import zipfile
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from ort_jetson.manifest import CPU, CUDA, TENSORRT, Manifest, NoManifestError
 from ort_jetson.versions import numbers
 
-from .. import plan
 from ..package.pack import PROVIDER_LIBRARIES
 from ..spec import targets
 from ..spec.targets import Target
 from ..system import files
-from ..system.errors import BuildError
-from . import cases, judge, runner
+from . import cases, differential, judge, opsets
+from .differential.draw import GENERATORS
 from .judge import Stage
-from .python import Runtime, Subject, has_kit
+from .python import Runtime, copy_runner, reference_wheel
 from .seeded import attention, experts, networks, search
 from .seeded.graph import Case
+
+BRIDGE = "private-bridge.patch"
 
 
 def basic(folder: Path, wheel: Path, *, gpu: bool) -> list[Stage]:
@@ -38,15 +39,18 @@ def basic(folder: Path, wheel: Path, *, gpu: bool) -> list[Stage]:
     return stages
 
 
+def _has_efficient(target: Target) -> bool:
+    return target.options.get("onnxruntime_USE_MEMORY_EFFICIENT_ATTENTION") != "OFF"
+
+
 def seeded_cases(target: Target, sms: list[int], flash: bool) -> Iterator[Case]:
     """Those whose kernels every one of these SMs has."""
-    efficient = target.options.get("onnxruntime_USE_MEMORY_EFFICIENT_ATTENTION") != "OFF"
     groups = {
         networks.cases: True,
         search.cases: True,
         experts.cases: True,
         attention.unfused: True,
-        attention.efficient: efficient,
+        attention.efficient: _has_efficient(target),
         attention.int8: True,
         attention.flash: flash,
         attention.cudnn: numbers(target.cudnn) >= (9, 3),
@@ -58,44 +62,64 @@ def seeded_cases(target: Target, sms: list[int], flash: bool) -> Iterator[Case]:
             yield from group()
 
 
-def kernels(folder: Path, wheel: Path, target: Target) -> Stage:
+def _manifest(wheel: Path) -> Manifest | None:
     try:
-        manifest = Manifest.from_wheel(wheel)
-        sms, flash = list(manifest.sms), manifest.flash_attention
+        return Manifest.from_wheel(wheel)
     except NoManifestError:
-        sms, flash = [], False
+        return None
+
+
+def _beside_another(folder: Path, runtime: Runtime) -> None:
+    """One of the basic models, in a process that PyPI's runtime shares."""
+    with zipfile.ZipFile(reference_wheel(runtime)) as archive:
+        libraries = [name for name in archive.namelist() if "/libonnxruntime" in name]
+        archive.extractall(folder / "other-runtime", libraries)
+    library = next(name for name in libraries if "/libonnxruntime.so" in name)
+    for order in ("before", "after"):
+        case = shutil.copytree(folder / "basic/dense", folder / "neighbour" / order) / "case.json"
+        more = {"neighbour": order, "library": f"../../other-runtime/{library}"}
+        case.write_text(json.dumps(json.loads(case.read_text()) | more))
+
+
+def patched(folder: Path, wheel: Path, runtime: Runtime, *, gpu: bool) -> Iterator[Stage]:
+    """What the wheel's manifest says that its patches add. It needs `basic`'s cases."""
+    manifest = _manifest(wheel)
+    if manifest and manifest.max_opset and manifest.max_ir_version:
+        opsets.write(folder / "opsets", manifest.max_opset, manifest.max_ir_version)
+        names = [case.name for case in (folder / "opsets").iterdir()]
+        # CUDA has no ai.onnx.ml, and a loop counts on the CPU.
+        shared = {n: "partial" for n in names if n.startswith(("machine-learning", "loop"))}
+        claim = "models of newer opsets fuse, run or are refused as they must"
+        yield Stage("opsets", CUDA if gpu else CPU, claim, floor=shared)
+    if manifest and CUDA in manifest.providers and BRIDGE in manifest.build.get("patches", {}):
+        _beside_another(folder, runtime)
+        claim = f"models {'run' if gpu else 'load'} beside another ONNX Runtime"
+        yield Stage("neighbour", CUDA, claim, without_gpu=not gpu)
+
+
+def kernels(folder: Path, wheel: Path, target: Target) -> Stage:
+    manifest = _manifest(wheel)
+    sms, flash = (list(manifest.sms), manifest.flash_attention) if manifest else ([], False)
     for case in seeded_cases(target, sms or target.sms, flash):
         case.write(folder / "kernels")
     return Stage("kernels", CUDA, "networks and fused kernels match their fp32 twins")
 
 
-def _reference_wheel(runtime: Runtime) -> Path:
-    """PyPI's CPU wheel of the same release, for another Python if it has none for this one."""
-    pythons = [runtime.python, *plan.pythons_of(runtime.target)]
-    python = next((v for v in pythons if has_kit("reference", runtime.target, v)), runtime.python)
-    return next(replace(runtime, python=python).kit("reference").glob("*.whl"))
+def operators_of(target: Target) -> list[str]:
+    """The differential test's operators, without those that the target's wheel cannot run."""
+    int8 = targets.line(target.ort).attention_sms.get("int8", target.sms)
+    lacking = {
+        "GroupQueryAttention": not _has_efficient(target),
+        "QOrderedMatMul": not set(target.sms) <= set(int8),
+        "GemmFloat8": numbers(target.cuda) < (11, 8),
+    }
+    return [name for name in GENERATORS if not lacking.get(name.rpartition(".")[2])]
 
 
-def reference_of(runtime: Runtime) -> Subject:
-    return Subject(_reference_wheel(runtime), runtime.target, runtime.cache)
-
-
-def conformance(folder: Path, runtime: Runtime, provider: str) -> Stage:
-    source = runtime.kit("cases")
-    tests = cases.node_tests(source, folder / "node-tests")
-    inputs = (source, _reference_wheel(runtime), runtime.where, files.sha256(Path(runner.__file__)))
-    kept = runtime.cache.root / "results" / f"{files.short_hash(inputs)}.json"
-    if not kept.exists():
-        with reference_of(runtime) as reference:
-            found = reference.run(tests, CPU)
-        if all("detail" in result for result in found.values()):
-            # No wheel could fall short of that.
-            detail = next(iter(found.values()))["detail"]
-            raise BuildError(f"PyPI's wheel passes no node test {runtime.where}:\n{detail}")
-        files.write(kept, json.dumps(found))
-    theirs = {name: result["status"] for name, result in json.loads(kept.read_text()).items()}
-    excused = targets.line(runtime.target.ort).refused_on_cuda if provider == CUDA else {}
-    return Stage(tests.name, provider, "node tests", theirs, excused)
+def against_cpu(folder: Path, target: Target, seed: int, only: list[str]) -> Stage:
+    differential.write(folder / "differential", seed, only or operators_of(target))
+    claim, least = f"differential cases of seed {seed}", 0 if only else differential.LEAST
+    return Stage("differential", CUDA, claim, least=least, also_without_gpu=True)
 
 
 def export(folder: Path, stages: list[Stage], wheel: Path, runtime: Runtime, out: Path) -> None:
@@ -107,8 +131,8 @@ def export(folder: Path, stages: list[Stage], wheel: Path, runtime: Runtime, out
     }
     files.write(folder / judge.SUITE, json.dumps(described))
     shutil.copyfile(judge.__file__, folder / "__main__.py")
-    for path in (Path(runner.__file__), wheel):
-        shutil.copyfile(path, folder / path.name)
+    shutil.copyfile(wheel, folder / wheel.name)
+    copy_runner(folder)
     packed = io.BytesIO()
     zipapp.create_archive(folder, packed, "/usr/bin/env python3", compressed=True)
     files.write(out, packed.getvalue(), executable=True)

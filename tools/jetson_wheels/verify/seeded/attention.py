@@ -122,7 +122,7 @@ def self_attention(s: Shape, g: Graph, mask: str = "") -> str:
     return g.fused("Attention", *inputs, *given, num_heads=s.heads, unidirectional=s.causal)
 
 
-def packed(s: Shape, g: Graph, projects: bool = False) -> str:
+def _packed(s: Shape, g: Graph, *, projects: bool) -> str:
     """Through RemovePadding and RestorePadding, with the second sequence cut short."""
     lengths = np.array([s.new, s.new - 9])
     kept = np.arange(s.new) < lengths[:, None]
@@ -142,6 +142,14 @@ def packed(s: Shape, g: Graph, projects: bool = False) -> str:
     else:
         mixed = g.fused("PackedMultiHeadAttention", *tokens, "", *places, num_heads=s.heads)
     return g.fused("RestorePadding", mixed, places[0])
+
+
+def packed(s: Shape, g: Graph) -> str:
+    return _packed(s, g, projects=False)
+
+
+def packed_projecting(s: Shape, g: Graph) -> str:
+    return _packed(s, g, projects=True)
 
 
 def longformer(g: Graph) -> str:
@@ -198,12 +206,13 @@ def ordered_int8(g: Graph) -> str:
 
 def _on(kernel: str, precision: str, operator: Any, s: Shape, **more: Any) -> Case:
     option, printed = KERNELS[kernel]
+    # These round to fp16 before the softmax, which magnifies that.
+    rounds_early = kernel == "unfused" or operator in (self_attention, packed_projecting)
     return Case(
         "-".join([kernel, operator.__name__, *(f"{k}={v}" for k, v in more.items()), str(s)]),
         precision,
         partial(operator, s, **more),
-        # A projection in fp16 rounds the scores before the softmax magnifies them.
-        tolerance=2e-2 if precision == "fp16" and (more or kernel == "unfused") else None,
+        tolerance=2e-2 if precision == "fp16" and rounds_early else None,
         options={"sdpa_kernel": str(option)},
         prints=f"SdpaKernel={printed}",
     )
@@ -224,8 +233,8 @@ def flash() -> Iterator[Case]:
         ):
             varied = replace(s, size=full - short, causal=True, window=window, softcap=softcap)
             yield _on("flash", precision, group_query, varied)
-    yield _on("flash", "fp16", self_attention, whole, mask="")
-    yield _on("flash", "fp16", packed, whole, projects=False)
+    yield _on("flash", "fp16", self_attention, whole)
+    yield _on("flash", "fp16", packed, whole)
     for size, past in itertools.product((64, 128), (100, 700, 1500, 3000, 6000, 12000)):
         yield _on("lean", "fp16", multi_head, replace(split, size=size, past=past))
 
@@ -234,9 +243,9 @@ def efficient() -> Iterator[Case]:
     for precision in ("fp32", "fp16"):
         for size, causal in itertools.product((40, 64, 128, 256), (False, True)):
             yield _on("efficient", precision, multi_head, Shape(size, causal=causal))
-        yield _on("efficient", precision, self_attention, Shape(), mask="")
-        yield _on("efficient", precision, packed, Shape(), projects=False)
-    yield _on("efficient", "fp16", packed, Shape(), projects=True)
+        yield _on("efficient", precision, self_attention, Shape())
+        yield _on("efficient", precision, packed, Shape())
+    yield _on("efficient", "fp16", packed_projecting, Shape())
     for s in (Shape(causal=True), Shape(new=1, past=700, causal=True)):
         yield _on("efficient", "fp16", group_query, s)
 
@@ -255,8 +264,8 @@ def unfused() -> Iterator[Case]:
         for mask in ("", "mask", *["lengths"] * (new < 1024 or not causal)):
             yield _on("unfused", precision, self_attention, s, mask=mask)
     # PackedAttention in fp16 takes the efficient kernel, whatever it is asked.
-    for precision, projects in (("fp32", False), ("fp32", True), ("fp16", False)):
-        yield _on("unfused", precision, packed, Shape(), projects=projects)
+    for precision, operator in (("fp32", packed), ("fp32", packed_projecting), ("fp16", packed)):
+        yield _on("unfused", precision, operator, Shape())
     for precision, compact in itertools.product(("fp32", "fp16"), "01"):
         setting = {"ORT_LONGFORMER_COMPACT_MEMORY": compact}
         tolerance = 2e-2 if precision == "fp16" else None

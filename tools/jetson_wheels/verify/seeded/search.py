@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
@@ -42,7 +43,9 @@ def generate(kind: str, g: Graph) -> str:
     # Forbidding words is what sets a score to the type's lowest.
     allowed = g.constant(np.arange(WORDS) % 3 > 0, np.int32)
     inputs = prompt, *lengths, *beams, penalty, allowed
-    return g.fused(kind, *inputs, eos_token_id=1, pad_token_id=0, decoder=_decoder())
+    # So small a share leaves only the likeliest word to draw.
+    share: Any = {"top_p": 0.001, "min_tokens_to_keep": 1} if kind == "Sampling" else {}
+    return g.fused(kind, *inputs, eos_token_id=1, pad_token_id=0, decoder=_decoder(), **share)
 
 
 def top_k(count: int, k: int, g: Graph) -> str:
@@ -50,7 +53,7 @@ def top_k(count: int, k: int, g: Graph) -> str:
 
 
 def cases() -> Iterator[Case]:
-    for kind in ("GreedySearch", "BeamSearch"):
+    for kind in ("GreedySearch", "BeamSearch", "Sampling"):
         yield Case(kind, "fp32", partial(generate, kind), tolerance=0)
     # One size for each of ORT's three algorithms.
     for count, k in ((200, 5), (5000, 16), (5000, 3000)):

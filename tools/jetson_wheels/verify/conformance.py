@@ -1,0 +1,100 @@
+"""The stages that run onnx's node tests, or only place their nodes."""
+
+import json
+import platform
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from ort_jetson.manifest import CPU, CUDA
+
+from ..provision import kits
+from ..spec import targets
+from ..system import files, processes
+from ..system.errors import BuildError
+from ..system.project import ROOT, say
+from . import cases, floor, judge, runner
+from .judge import Stage
+from .python import Runtime, reference_of, reference_wheel
+
+# The Python that the kit of the role `newer_cases` is locked for.
+MAKER = "3.12"
+
+
+def _newer(runtime: Runtime) -> Path:
+    """Made once, by the locked onnx in a Python of this machine."""
+    onnx, host = runtime.kit("newer_cases"), platform.machine()
+    sources = (Path(__file__).with_name(f"{name}.py") for name in ("node_cases", "cases", "runner"))
+    made = runtime.cache.root / "results" / files.short_hash(onnx, *map(files.sha256, sources))
+    with runtime.cache.holding(made):
+        if not made.exists():
+            python, numpy = (
+                kits.provide(f"{name}-{MAKER}-{host}", runtime.cache)
+                for name in ("python", "numpy-2")
+            )
+            path = ":".join(map(str, [onnx, numpy, ROOT / "tools"]))
+            start: list[str | Path] = [
+                "env",
+                f"PYTHONPATH={path}",
+                python / f"bin/python{MAKER}",
+                "-s",
+                "-B",
+            ]
+            with files.new_folder(made) as folder:
+                processes.run([*start, "-m", f"{__package__}.node_cases", folder])
+    return made
+
+
+def _sets(folder: Path, runtime: Runtime) -> Iterator[tuple[Path, Path, str]]:
+    """Writes each set of node tests. Gives its folder, where it came from and its title."""
+    source = runtime.kit("cases")
+    yield cases.node_tests(source, folder / "node-tests"), source, "node tests"
+    if "newer_cases" in targets.roles(runtime.target):
+        source = _newer(runtime)
+        yield shutil.copytree(source, folder / "newer-node-tests"), source, "newer node tests"
+
+
+def _with_pypi(tests: Path, source: Path, runtime: Runtime) -> dict[str, str]:
+    inputs = (source, reference_wheel(runtime), runtime.where, files.sha256(Path(runner.__file__)))
+    kept = runtime.cache.root / "results" / f"{files.short_hash(inputs)}.json"
+    if not kept.exists():
+        with reference_of(runtime) as reference:
+            found = judge.results(reference.runner(), tests, CPU, jobs=judge.default_jobs())
+        if all("detail" in result for result in found.values()):
+            # No wheel could fall short of that.
+            detail = next(iter(found.values()))["detail"]
+            raise BuildError(f"PyPI's wheel passes no node test {runtime.where}:\n{detail}")
+        files.write(kept, json.dumps(found))
+    return {name: result["status"] for name, result in json.loads(kept.read_text()).items()}
+
+
+def stages(folder: Path, runtime: Runtime, provider: str) -> Iterator[Stage]:
+    line, on_gpu = targets.line(runtime.target.ort), provider == CUDA
+    floors = floor.read(floor.path_of(line.name)) if on_gpu else {}
+    for tests, source, title in _sets(folder, runtime):
+        described = {p.parent.name: json.loads(p.read_text()) for p in tests.glob("*/case.json")}
+        yield Stage(
+            tests.name,
+            provider,
+            title,
+            reference=_with_pypi(tests, source, runtime),
+            excused=line.refused_on_cuda if on_gpu else {},
+            floor=floors.get(tests.name, {}),
+            plain=sorted(name for name, case in described.items() if case.get("plain")),
+            also_without_gpu=on_gpu,
+        )
+
+
+def placement(folder: Path, runtime: Runtime) -> Iterator[Stage]:
+    """Those that have run wholly on a GPU must be placed wholly on the CUDA provider."""
+    path = floor.path_of(runtime.target.ort)
+    if not (floors := floor.read(path)):
+        say(f"The placement is not checked, as there is no {path}. --write-floor makes it.")
+        return
+    for tests, _, title in _sets(folder / "placement", runtime):
+        wholly = {n: s for n, s in floors.get(tests.name, {}).items() if s == "passed"}
+        for case in tests.iterdir():
+            if case.name not in wholly:
+                shutil.rmtree(case)
+        claim = f"{title} are placed, with no GPU, wholly"
+        yield Stage(f"placement/{tests.name}", CUDA, claim, floor=wholly, without_gpu=True)

@@ -1,0 +1,32 @@
+"""The CUDA provider's operators that have no generator, and why."""
+
+from collections.abc import Iterable
+
+from .draw import GENERATORS, MICROSOFT
+
+# The seeded cases run these, most of them on each of their kernels.
+SEEDED = [
+    "BeamSearch",
+    "GreedySearch",
+    "LongformerAttention",
+    "MoE",
+    "PackedAttention",
+    "PackedMultiHeadAttention",
+    "QMoE",
+    "QOrderedAttention",
+    "RemovePadding",
+    "RestorePadding",
+    "Sampling",
+    "SparseAttention",
+]
+UNTESTED = {
+    "MemcpyFromHost": "ORT adds it itself, wherever a case's nodes are on both providers",
+    "MemcpyToHost": "the same",
+    "com.microsoft.QOrderedLongformerAttention": "its weights' tiled order is not specified",
+    "com.microsoft.WhisperBeamSearch": "it needs a whole Whisper; BeamSearch runs the same search",
+}
+
+
+def uncovered(registered: Iterable[str]) -> list[str]:
+    seeded = {f"{MICROSOFT}.{name}" for name in SEEDED}
+    return sorted(set(registered) - GENERATORS.keys() - seeded - UNTESTED.keys())

@@ -1,0 +1,1 @@
+"""Cases of the operators in the com.microsoft domain, which ORT defines itself."""
