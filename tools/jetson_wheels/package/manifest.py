@@ -22,6 +22,7 @@ def describe(
     tree: Path,
     record: Mapping[str, Any],
 ) -> Manifest:
+    build = dict(record)
     binaries = {
         path: elf.read(path) for path in sorted(tree.rglob("*.so*")) if elf.machine_of(path)
     }
@@ -50,5 +51,7 @@ def describe(
         providers={provider: sorted(sonames) for provider, sonames in providers.items()},
         packages={soname: deb for soname, deb in target.libraries.items() if soname in needed},
         flash_attention=any(b"flash_fwd_kernel" in p.read_bytes() for p in code if any(code[p])),
-        build=record,
+        max_opset=build.pop("max_opset", None),
+        max_ir_version=build.pop("max_ir_version", None),
+        build=build,
     )

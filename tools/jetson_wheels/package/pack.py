@@ -42,6 +42,13 @@ def _commit(plan: Plan) -> str | None:
     return plan.line.commit if plan.origin.pinned else None
 
 
+def _limit(constant: str, patches: list[Patch]) -> int | None:
+    """From the opset table, if a patch that applied brings one."""
+    texts = "".join(patch.text for patch in patches)
+    found = re.search(rf"^\+constexpr int {constant} = (\d+);", texts, re.M)
+    return int(found[1]) if found else None
+
+
 def _downloaded_by_ort(plan: Plan) -> dict[str, dict[str, str]]:
     """The entries of ORT's deps.txt. The debian origin takes locked packages in their place."""
     path = plan.folder / "src/cmake/deps.txt"
@@ -61,6 +68,8 @@ def _record(plan: Plan, patches: list[Patch]) -> dict[str, Any]:
         "origin": plan.origin.kind,
         "pinned": plan.origin.pinned,
         "patches": {p.name: hashlib.sha256(p.text.encode()).hexdigest() for p in patches},
+        "max_opset": _limit("kMaxOpset", patches),
+        "max_ir_version": _limit("kMaxIrVersion", patches),
         "fingerprint": fingerprint.of(plan.target),
         "ort_dependencies": _downloaded_by_ort(plan),
         "compilers": compilers,

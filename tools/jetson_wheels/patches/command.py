@@ -8,10 +8,11 @@ from ..provision import kits, origin
 from ..spec import options, targets
 from ..spec.options import Options
 from ..spec.targets import Line
+from ..system import files
 from ..system.cache import Cache
 from ..system.errors import UsageError
 from ..system.project import ROOT, say
-from . import edit, rebase, series
+from . import edit, opsets, rebase, series
 
 
 def _source(line: Line, kind: str | None, cache: Cache) -> Path:
@@ -51,7 +52,7 @@ def _edit(line: Line, source: Path, tree: Path) -> None:
 def main(argv: list[str]) -> int:
     lines = list(targets.tables()["ort"])
     parser = options.Parser("patches", "Check, edit, export or rebase the patch series.")
-    parser.add_argument("action", choices=["check", "edit", "export", "rebase"])
+    parser.add_argument("action", choices=["check", "edit", "opsets", "export", "rebase"])
     parser.add_argument("tag", nargs="?", help="for rebase: the release to move to")
     parser.add_argument("--line", choices=lines, default=lines[-1], help="default: the last")
     parser.add_argument("--origin", choices=["upstream", "debian"])
@@ -69,9 +70,14 @@ def main(argv: list[str]) -> int:
         if tree.exists():
             raise UsageError(f"{tree} exists already. Export it, or delete it to start again.")
         _edit(line, _source(line, parsed.origin, cache), tree)
+    elif not tree.exists():
+        purpose = "export" if parsed.action == "export" else "write the table into"
+        raise UsageError(f"There is nothing to {purpose}. Start with `nox -s patches -- edit`.")
+    elif parsed.action == "opsets":
+        rules = opsets.Rules.read(line.patches)
+        files.write(tree / rules.table, opsets.table(rules))
+        say(f"Wrote {tree / rules.table}. Commit any change into the patch that adds it.")
     else:
-        if not tree.exists():
-            raise UsageError("There is nothing to export. Start with `nox -s patches -- edit`.")
         say(f"Wrote {len(edit.export(tree, line.patches))} patches to {line.patches}")
         say(f"Delete {tree} when you are done with it.")
     return 0
