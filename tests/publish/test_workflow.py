@@ -118,7 +118,7 @@ def test_three_releases_then_an_upgrade_and_a_rollback(fork, runners_cache, kit,
         commit_all(fork, "v1")
         first = pushed(github, "v1")
         assert first.results() == PUBLISHED, first.log
-        assert versions(github.releases["v1"]) == ["1.21.0+twin.1", "1.21.0+x86.1"]
+        assert versions(github.releases["v1"]) == ["1.21.0+twin.cuda.1", "1.21.0+x86.cuda.1"]
         assert github.attested == [github.releases["v1"]["SHA256SUMS"]]
         assert first.log.count("listed operator versions are registered") == 2
         assert len(re.findall(r"\b2 (of 2 )?node tests", first.log)) >= 2, first.log
@@ -128,7 +128,7 @@ def test_three_releases_then_an_upgrade_and_a_rollback(fork, runners_cache, kit,
             Device(kit, tmp_path / "device", f"{github.url}/pages/"),
             github.pages / "ort-jetson.pyz",
         )
-        assert device.install(pyz) == "1.21.0+x86.1"
+        assert device.install(pyz) == "1.21.0+x86.cuda.1"
 
         again = pushed(github, "v1")
         assert (again.results()["plan"], "v1 is in the index already" in again.log) == (
@@ -142,7 +142,7 @@ def test_three_releases_then_an_upgrade_and_a_rollback(fork, runners_cache, kit,
         hidden.job("publish")
         assert hidden.needs["publish"]["result"] == "success", hidden.log
         held = git(private.remote, "ls-tree", "--name-only", "index:files").split()
-        assert versions(held) == ["1.21.0+twin.1", "1.21.0+x86.1"]
+        assert versions(held) == ["1.21.0+twin.cuda.1", "1.21.0+x86.cuda.1"]
 
         edit(fork / "targets.toml", "sms = [90]\n", "sms = [89, 90]\n")
         commit_all(fork, "v2-forgot")
@@ -159,7 +159,7 @@ def test_three_releases_then_an_upgrade_and_a_rollback(fork, runners_cache, kit,
         second = pushed(github, "v2")
         assert second.results() == PUBLISHED, second.log
         assert second.started == ["List the targets", "Build x86", "Publish"]
-        assert versions(github.releases["v2"]) == ["1.21.0+x86.2"]
+        assert versions(github.releases["v2"]) == ["1.21.0+x86.cuda.2"]
 
         catalog = (github.pages / "jetson-index.json").read_text()
         (fork / "README.md").write_text("Nothing that a wheel is made from.")
@@ -170,6 +170,6 @@ def test_three_releases_then_an_upgrade_and_a_rollback(fork, runners_cache, kit,
         assert (github.pages / "jetson-index.json").read_text() == catalog
         assert len(versions(entry["filename"] for entry in json.loads(catalog)["files"])) == 3
 
-        assert device.install(pyz, "--upgrade") == "1.21.0+x86.2"
-        tool("index", "--out", github.pages, "--yank", "1.21.0+x86.2", root=fork)
-        assert device.install(pyz) == "1.21.0+x86.1"
+        assert device.install(pyz, "--upgrade") == "1.21.0+x86.cuda.2"
+        tool("index", "--out", github.pages, "--yank", "1.21.0+x86.cuda.2", root=fork)
+        assert device.install(pyz) == "1.21.0+x86.cuda.1"
