@@ -36,11 +36,16 @@ def write(folder: Path) -> None:
             continue
         names = [value.name for value in test.model.graph.input]
         sets = [
-            (dict(zip(names, given, strict=False)), list(made)) for given, made in test.data_sets
+            (dict(zip(names, given, strict=False)), list(outputs))
+            for given, outputs in test.data_sets
         ]
         tensors = not any(isinstance(v, list) for pair in test.data_sets for p in pair for v in p)
         plain = tensors and "O" not in kinds and not any(word in test.name for word in RANDOM)
-        fields = {"rtol": test.rtol, "atol": test.atol, "plain": plain, "threads": 1}
+        answers = [value for _, outputs in test.data_sets for value in outputs]
+        # onnx rounds to fp16 at each step, so a kernel that works in fp32 can be two ulps off.
+        half = any(getattr(value, "dtype", None) == np.float16 for value in answers)
+        rtol = max(test.rtol, 2e-3 * half)
+        fields = {"rtol": rtol, "atol": test.atol, "plain": plain, "threads": 1}
         cases.write(folder / test.name, sets, **fields)  # type: ignore[arg-type]
         onnx.save(test.model, folder / test.name / "model.onnx")
 

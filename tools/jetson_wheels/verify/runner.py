@@ -213,40 +213,50 @@ def _feeds(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _on_cpu(case: dict[str, Any]) -> tuple[list[Any] | None, str]:
-    """The CPU provider's outputs or its error, in fp32 if it fails in the case's type."""
-    for given in filter(None, (case, case.get("fp32"))):
-        try:
-            session = open_session(base64.b64decode(given["model"]), CPU, True, case)
-            return [np.array(value) for value in session.run(None, _feeds(given))], ""
-        except Exception as error:
-            refusal = _whole_message(error).strip()
-    return None, refusal
+    """The CPU provider's outputs, or its error."""
+    try:
+        session = open_session(base64.b64decode(case["model"]), CPU, True, case)
+        return [np.array(value) for value in session.run(None, _feeds(case))], ""
+    except Exception as error:
+        return None, _whole_message(error).strip()
+
+
+def _runs(session: Any, case: dict[str, Any]) -> list[list[Any]]:
+    """The later runs meet what the first has left in caches and in memory."""
+    feeds = _feeds(case)
+    runs = [session.run(None, feeds)]
+    if name := case.get("batch"):
+        doubled = session.run(None, {**feeds, name: np.concatenate([feeds[name]] * 2)})
+        runs.append([output[: len(output) // 2] for output in doubled])
+    return [*runs, session.run(None, feeds)]
 
 
 def _refereed(provider: str, case: dict[str, Any], result: dict[str, Any]) -> None:
     """Sets the provider against the CPU provider. Where they differ, the answer decides."""
-    feeds, (theirs, refusal) = _feeds(case), _on_cpu(case)
-    answer = decode(case["answer"]) if "answer" in case else theirs
+    (theirs, refusal), limits = _on_cpu(case), case
+    fails_on_cpu = theirs is None
+    if fails_on_cpu and "fp32" in case:
+        limits = {**case, **case["fp32"]}
+        theirs, refusal = _on_cpu(limits)
     try:
-        session = _placed(base64.b64decode(case["model"]), provider, case, result)
-        # The later runs meet what the first has left in caches and in memory.
-        runs = [session.run(None, feeds)]
-        if name := case.get("batch"):
-            doubled = session.run(None, {**feeds, name: np.concatenate([feeds[name]] * 2)})
-            runs.append([output[: len(output) // 2] for output in doubled])
-        runs.append(session.run(None, feeds))
+        runs = _runs(_placed(base64.b64decode(case["model"]), provider, case, result), case)
     except Exception as error:
         message = _whole_message(error).strip()
-        shared = refusal and not NO_KERNEL.search(refusal) and not LASTING_FAULT.search(message)
-        if not (NO_KERNEL.search(message) or (shared and not case["strict"])):
+        left_to_cpu = fails_on_cpu and result["status"] == "partial"
+        shared = left_to_cpu or (refusal and not NO_KERNEL.search(refusal))
+        excused = NO_KERNEL.search(message) or (shared and not case["strict"])
+        if LASTING_FAULT.search(message) or not excused:
             raise
         result.update(status="refused", detail=message[-600:])
         return
-    assert answer is not None, f"nothing gives the answer, as the CPU provider said: {refusal}"
+    if "answer" not in case:
+        assert theirs is not None, f"nothing gives the answer, as the CPU provider said: {refusal}"
+        case = {**limits, "answer": encode(theirs)}
+    answer = decode(case["answer"])
     for ours in runs:
         if fault := difference(ours, answer, case):
-            agreed = theirs is not None and not difference(ours, theirs, case)
-            cpu = "has no answer" if theirs is None else difference(theirs, answer, case)
+            agreed = theirs is not None and not difference(ours, theirs, limits)
+            cpu = "has no answer" if theirs is None else difference(theirs, answer, limits)
             detail = f"{fault}; the CPU provider {'agrees' if agreed else cpu or 'is right'}"
             assert agreed and not case["strict"], detail
             result.update(status="agreed", detail=detail)

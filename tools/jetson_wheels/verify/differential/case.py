@@ -112,7 +112,9 @@ def case_of(d: Draw) -> dict[str, Any]:
         case["batch"] = next(iter(feeds))
     if d.widens and d.dtype.name in ("float64", "float16", "bfloat16"):
         # For the CPU provider, which has few kernels of these types.
-        case["fp32"] = _packed(*_model(d, _floats_as(np.float32), d.opset))
+        coarser = max(rtol, max(d.slack, 1) * ROUNDING["float32"])
+        limits = {"rtol": coarser, "atol": coarser * d.scale + d.margin}
+        case["fp32"] = _packed(*_model(d, _floats_as(np.float32), d.opset)) | limits
     return case | {"summary": _summary(case)}
 
 
