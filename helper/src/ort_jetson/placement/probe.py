@@ -19,7 +19,9 @@ from . import idle_cuda
 def pretend(sm: int | None = None) -> int:
     """Put idle CUDA libraries under the wheel that an import reaches. Returns the SM shown."""
     spec = find_spec("onnxruntime")
-    package = Path(spec.origin or "").parent if spec else Path("onnxruntime")
+    if not (spec and spec.origin):
+        raise Error("onnxruntime is not installed; placement needs a wheel with the CUDA provider")
+    package = Path(spec.origin).parent
     provider = package / "capi/libonnxruntime_providers_cuda.so"
     if not provider.is_file():
         raise Error(f"there is no {provider}; placement needs a wheel with the CUDA provider")
