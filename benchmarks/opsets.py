@@ -23,7 +23,7 @@ import numpy as np
 import onnx
 
 FIRST_OPSET = 18
-ROUNDS, RUNS = 10, 15
+ROUNDS = 200
 # Of the largest value. TF32 rounds differently once the operators are fused differently.
 TOLERANCE = 0.01
 
@@ -55,7 +55,7 @@ def measure(name: str, models: list[tuple[int, Path]]) -> bool:
     x = networks.sample(name)
     runs = [functools.partial(s.run, None, {s.get_inputs()[0].name: x}) for s in sessions]
     outputs = [run()[0] for run in runs]
-    rounds = [[timeit.timeit(run, number=RUNS) / RUNS for run in runs] for _ in range(ROUNDS)]
+    rounds = [[min(timeit.repeat(run, number=1, repeat=2)) for run in runs] for _ in range(ROUNDS)]
     times = [statistics.median(each) for each in zip(*rounds, strict=True)]
     errors = [np.abs(y - outputs[0]).max() / np.abs(outputs[0]).max() for y in outputs]
     left = work_on_cpu(paths)
