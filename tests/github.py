@@ -3,6 +3,7 @@
 import http.server
 import json
 import re
+import sys
 import threading
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -27,12 +28,18 @@ class GitHub(http.server.ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def handle_error(self, request, address):
+        # gh asks in two ways at once, and hangs up on the slower.
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, address)
+
     def release(self, tag):
         url = f"{API}/releases/{tag}"
         assets = [{"name": name, "url": f"{url}/assets/{name}"} for name in self.releases[tag]]
         return {
             "id": 1,
             "tag_name": tag,
+            "published_at": "2025-01-01T00:00:00Z",
             "url": url,
             "upload_url": f"{url}/assets{{?name,label}}",
             "assets": assets,
