@@ -162,10 +162,17 @@ def _refuses(folder: Path, provider: str, case: dict[str, Any]) -> None:
 
 
 def _meet_neighbour(folder: Path, provider: str, case: dict[str, Any]) -> None:
-    """The other runtime asks for CUDA before our first session, or between our two."""
-    if case["neighbour"] == "after":
+    """The other runtime asks for CUDA before our import, after it, or after our first session."""
+    if case["neighbour"] == "after-import":
+        importlib.import_module("onnxruntime")
+    elif case["neighbour"] == "after-session":
         _placed(folder / "model.onnx", provider, case, {})
     importlib.import_module("neighbour").ask_for_cuda(str(folder / case["library"]))
+    _placed(folder / "model.onnx", provider, case, {})
+    # Two runtimes of one release survive sharing a bridge, and two of different releases crash.
+    mapped = Path("/proc/self/maps").read_text()
+    bridges = set(re.findall(r"/.*libonnxruntime_providers_shared\.so", mapped))
+    assert len(bridges) == 2, f"the two runtimes do not have a bridge each, but {bridges}"
 
 
 def _run(folder: Path, provider: str, case: dict[str, Any], result: dict[str, Any]) -> None:

@@ -75,7 +75,7 @@ def _beside_another(folder: Path, runtime: Runtime) -> None:
         libraries = [name for name in archive.namelist() if "/libonnxruntime" in name]
         archive.extractall(folder / "other-runtime", libraries)
     library = next(name for name in libraries if "/libonnxruntime.so" in name)
-    for order in ("before", "after"):
+    for order in ("before", "after-import", "after-session"):
         case = shutil.copytree(folder / "basic/dense", folder / "neighbour" / order) / "case.json"
         more = {"neighbour": order, "library": f"../../other-runtime/{library}"}
         case.write_text(json.dumps(json.loads(case.read_text()) | more))
