@@ -75,11 +75,16 @@ def _default(attribute: OpSchema.Attribute) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
+def _name(member: Any) -> str:
+    """onnx's stubs leave this attribute out of their enums."""
+    return str(member.name)
+
+
 def _meaning(schema: OpSchema) -> list[object]:
     """All that a schema says, except which types it takes."""
-    values = [(v.name, v.option.name, v.description) for v in (*schema.inputs, *schema.outputs)]
+    values = [(v.name, _name(v.option), v.description) for v in (*schema.inputs, *schema.outputs)]
     attributes = [
-        (name, a.type.name, a.required, repr(_default(a)), a.description)
+        (name, _name(a.type), a.required, repr(_default(a)), a.description)
         for name, a in sorted(schema.attributes.items())
     ]
     return [schema.doc, schema.deprecated, values, attributes]
@@ -126,12 +131,12 @@ def _declaration(schema: OpSchema, unknown: list[str]) -> list[str]:
     calls = []
     for side, values in (("Input", schema.inputs), ("Output", schema.outputs)):
         for index, value in enumerate(values):
-            kind = f"OpSchema::{value.option.name}, {json.dumps(value.is_homogeneous)}"
+            kind = f"OpSchema::{_name(value.option)}, {json.dumps(value.is_homogeneous)}"
             calls.append(f'.{side}({index}, "{value.name}", "", "{value.type_str}", {kind})')
     for name, attribute in sorted(schema.attributes.items()):
         default = _default(attribute)
         last = json.dumps(attribute.required) if default is None else _literal(default)
-        calls.append(f'.Attr("{name}", "", AttributeProto::{attribute.type.name}, {last})')
+        calls.append(f'.Attr("{name}", "", AttributeProto::{_name(attribute.type)}, {last})')
     for constraint in schema.type_constraints:
         known = [t for t in constraint.allowed_type_strs if not any(u in t for u in unknown)]
         listed = " ".join(sorted(known))
