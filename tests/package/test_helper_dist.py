@@ -59,9 +59,10 @@ def test_the_pyz_runs_alone_and_starts_its_children(built, tmp_path):
     assert "sm" in json.loads(run(built[1], "detect", "--json", cwd=tmp_path).stdout)
     run(UV, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
     (site,) = tmp_path.glob("venv/lib/python*/site-packages")
+    doctor = ("venv/bin/python", built[1], "doctor")
+    assert f"{built[1]} install" in run(*doctor, cwd=tmp_path, code=3).stdout
     (site / "onnxruntime.py").write_text("raise ImportError('said the child')")
-    said = run("venv/bin/python", built[1], "doctor", cwd=tmp_path, code=3).stdout
-    assert ("said the child" in said, f"{built[1]} install" in said) == (True, True)
+    assert "said the child" in run(*doctor, cwd=tmp_path, code=3).stdout
 
 
 def test_an_old_python_gets_advice(built, tmp_path):
