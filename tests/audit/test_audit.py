@@ -1,5 +1,6 @@
 """Each rule, against a real binary that breaks it."""
 
+import io
 import json
 import shutil
 import sys
@@ -7,6 +8,7 @@ import zipfile
 from dataclasses import replace
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
@@ -279,6 +281,21 @@ def test_a_garbled_binary_is_read_or_named(built, tmp_path_factory, at, noise, f
     (folder / "a.so").write_bytes(data)
     binaries, problems = elf.read_all(folder)
     assert len(binaries) + len(problems) == 1
+
+
+@pytest.mark.parametrize(
+    "section", [".dynsym", ".dynstr", ".gnu.version", ".gnu.version_r", ".nv_fatbin"]
+)
+def test_a_wrong_size_or_count_in_a_header_is_named(built, tmp_path, section):
+    data = bytearray(zipfile.ZipFile(built.wheel).read(CUDA))
+    file = ELFFile(io.BytesIO(data))
+    header = file["e_shoff"] + file.get_section_index(section) * file["e_shentsize"]
+    sh_size, sh_info = header + 32, header + 44
+    (tmp_path / "size.so").write_bytes(data[: sh_size + 5] + b"\x06" + data[sh_size + 6 :])
+    if section == ".gnu.version_r":
+        (tmp_path / "count.so").write_bytes(data[:sh_info] + b"\xff" * 4 + data[sh_info + 4 :])
+    binaries, problems = elf.read_all(tmp_path)
+    assert (binaries, len(problems)) == ([], len(list(tmp_path.iterdir())))
 
 
 def test_the_command_reads_a_strangers_wheel_and_refuses_what_is_not_one(kit, cache, tmp_path):

@@ -5,12 +5,14 @@ import re
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
+from elftools.elf.sections import Section
 
 from ort_jetson.versions import numbers
 
@@ -21,8 +23,13 @@ GLOBAL, UNDEFINED = 1, 0
 # Kernels are registered by name, so this is in the file exactly when they are.
 FLASH_KERNEL = b"flash_fwd_kernel"
 
-# What reading by a wrong offset or size raises.
-DAMAGED = (ELFError, struct.error, ValueError, LookupError, TypeError, OverflowError, OSError)
+# What reading by a wrong offset, size or link raises, here and in pyelftools.
+DAMAGED = (
+    *(ELFError, struct.error, ValueError, LookupError, TypeError, OverflowError, OSError),
+    *(AssertionError, AttributeError, RecursionError, StopIteration),
+)
+# The smallest record of a version section.
+VERSION_BYTES = 16
 
 # A name, with its version if it has one.
 Symbol = tuple[str, str | None]
@@ -69,15 +76,31 @@ def _gpu_code(data: bytes) -> Iterator[tuple[int, int]]:
         start = max(end, start + 4)
 
 
+def _data(section: Section) -> bytes:
+    """pyelftools allocates whatever size a header claims."""
+    fits = section["sh_offset"] + section["sh_size"] <= section.elffile.stream_len
+    if section.compressed or not fits:
+        raise ELFError(f"its section {section.name} is not within the file")
+    return section.data()
+
+
+def _check_counts(section: GNUVerNeedSection | GNUVerDefSection) -> None:
+    """pyelftools would read the last record again, as often as a wrong count says."""
+    room = len(_data(section)) // VERSION_BYTES
+    for number, (_, entries) in enumerate(section.iter_versions()):
+        if number >= room or next(islice(entries, room, None), None):
+            raise ELFError(f"its section {section.name} counts more versions than it holds")
+
+
 def _symbols(file: ELFFile, versions: dict[int, str]) -> Iterator[tuple[Symbol, int, int]]:
     """Each dynamic symbol, its binding and its section. pyelftools' own loop is far slower."""
     table = file.get_section_by_name(".dynsym")
     if table is None or file.elfclass != 64:
         return
-    strings = file.get_section(table["sh_link"]).data()
+    strings = _data(file.get_section(table["sh_link"]))
     indexes = file.get_section_by_name(".gnu.version")
-    version_of = memoryview(indexes.data()).cast("H") if indexes else None
-    for number, (at, info, section) in enumerate(struct.iter_unpack("<IBxH16x", table.data())):
+    version_of = memoryview(_data(indexes)).cast("H") if indexes else None
+    for number, (at, info, section) in enumerate(struct.iter_unpack("<IBxH16x", _data(table))):
         name = strings[at : strings.index(0, at)].decode(errors="replace")
         version = versions.get(version_of[number] & 0x7FFF) if version_of else None
         yield (name, version), info >> 4, section
@@ -89,6 +112,8 @@ def read(path: Path, shown_as: str = "", *, contents: bool = True) -> Binary:
         file = ELFFile(stream)
         tags, needs, versions, defined = [], {}, {}, set()
         for section in file.iter_sections():
+            if isinstance(section, GNUVerNeedSection | GNUVerDefSection):
+                _check_counts(section)
             if isinstance(section, DynamicSection):
                 tags = list(section.iter_tags())
             elif isinstance(section, GNUVerNeedSection):
@@ -103,7 +128,7 @@ def read(path: Path, shown_as: str = "", *, contents: bool = True) -> Binary:
                         defined.add(name)
         symbols = list(_symbols(file, versions))
         fatbin = file.get_section_by_name(".nv_fatbin") if contents else None
-        code = set(_gpu_code(fatbin.data())) if fatbin else set()
+        code = set(_gpu_code(_data(fatbin))) if fatbin else set()
         with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
             flash = bool(code) and data.find(FLASH_KERNEL) >= 0
 
