@@ -12,8 +12,11 @@ import zipfile
 
 import pytest
 
+import small_files
 from jetson_wheels.compile import costs
+from jetson_wheels.package import debs
 from jetson_wheels.spec import targets
+from jetson_wheels.spec.outputs import Outputs
 from jetson_wheels.system import wheels
 from jetson_wheels.system.project import ROOT
 from ort_jetson.manifest import Manifest
@@ -37,6 +40,8 @@ def test_the_build_ends_with_a_wheel_that_ran(built):
     assert "CUDA failure 35" in built.first
     assert str(built.wheel) in built.first
     assert sorted(path.name for path in built.out.iterdir()) == [
+        f"libonnxruntime-dev_1.21.0+jp62.cuda.{NUMBER}_arm64.deb",
+        f"libonnxruntime1_1.21.0+jp62.cuda.{NUMBER}_arm64.deb",
         f"onnxruntime-1.21.0+jp62.cuda.{NUMBER}-py3-none-any.whl",
         f"onnxruntime-gpu-1.21.0+jp62.cuda.{NUMBER}-linux-aarch64.tar.gz",
         NAME,
@@ -197,10 +202,7 @@ def test_verify_fails_a_damaged_wheel(damage, cause, built, cross, tmp_path):
     assert cause in tool("verify", wheels.pack(tree, tmp_path / NAME), env=built.env, ok=False)
 
 
-def test_a_program_finds_the_tarball_wherever_it_is_unpacked(built, cross, tmp_path):
-    with tarfile.open(next(built.out.glob("*.tar.gz"))) as tar:
-        tar.extractall(tmp_path / "first", filter="data")
-    prefix = shutil.move(next((tmp_path / "first").iterdir()), tmp_path / "moved")
+def use_with_cmake(lib, built, cross, tmp_path):
     (tmp_path / "main.cc").write_text(
         '#include <cstdio>\n#include "onnxruntime_c_api.h"\nint main() { puts(OrtSourceFile()); }'
     )
@@ -209,7 +211,7 @@ def test_a_program_finds_the_tarball_wherever_it_is_unpacked(built, cross, tmp_p
         "add_executable(use main.cc)\ntarget_link_libraries(use onnxruntime::onnxruntime)\n"
     )
     top = built.folder / "toolchain"
-    cmake, found = top / "cmake/bin/cmake", f"-Donnxruntime_DIR={prefix}/lib/cmake/onnxruntime"
+    cmake, found = top / "cmake/bin/cmake", f"-Donnxruntime_DIR={lib}/cmake/onnxruntime"
     tools = [
         "-GNinja",
         f"-DCMAKE_MAKE_PROGRAM={top}/cmake/bin/ninja",
@@ -218,9 +220,55 @@ def test_a_program_finds_the_tarball_wherever_it_is_unpacked(built, cross, tmp_p
     ]
     run(cmake, "-S", tmp_path, "-B", tmp_path / "build", *tools, found)
     run(cmake, "--build", tmp_path / "build")
-    output = run(*cross.command(tmp_path / "build/use", libraries=[prefix / "lib"]))
+    output = run(*cross.command(tmp_path / "build/use", libraries=[lib]))
     assert output == "../src/onnxruntime/core/runtime.cc\n"
+
+
+def test_a_program_finds_the_tarball_wherever_it_is_unpacked(built, cross, tmp_path):
+    with tarfile.open(next(built.out.glob("*.tar.gz"))) as tar:
+        tar.extractall(tmp_path / "first", filter="data")
+    prefix = shutil.move(next((tmp_path / "first").iterdir()), tmp_path / "moved")
+    use_with_cmake(prefix / "lib", built, cross, tmp_path)
     assert (
         Manifest.from_json((prefix / "jetson-manifest.json").read_text()).target
         == targets.get("jp6").name
     )
+
+
+def test_dpkg_reads_the_debs_and_a_program_builds_against_them(built, cross, tmp_path):
+    made, root = Outputs.of(built.wheel), tmp_path / "root"
+    version = f"1.21.0+jp62~cuda.{NUMBER}"
+    run("dpkg", "--compare-versions", version, "lt", "1.21.0+jp62.1")
+    assert run("dpkg-deb", "-f", made.dev_deb, "Depends") == f"libonnxruntime1 (= {version})\n"
+    depends = run("dpkg-deb", "-f", made.deb, "Depends").strip().split(", ")
+    glibc = Manifest.from_wheel(built.wheel).glibc
+    assert {f"libc6 (>= {glibc})", "cuda-cudart-12-6"} < set(depends)
+    for deb in (made.deb, made.dev_deb):
+        run("dpkg-deb", "--raw-extract", deb, tmp_path / deb.stem)
+        run("md5sum", "--check", "DEBIAN/md5sums", cwd=tmp_path / deb.stem)
+        run("dpkg-deb", "--extract", deb, root)
+    (root / "lib").symlink_to("usr/lib")
+    lib = root / "lib/aarch64-linux-gnu"
+    assert (lib / "libonnxruntime_providers_cuda.so").is_file()
+    assert (
+        "libdir=${prefix}/lib/aarch64-linux-gnu"
+        in (lib / "pkgconfig/libonnxruntime.pc").read_text()
+    )
+    use_with_cmake(lib, built, cross, tmp_path)
+
+
+def test_a_debs_depends_leave_out_the_driver_and_name_the_gcc():
+    needs = {"libcuda.so.1": "nvidia-l4t-cuda", "libcudnn.so.9": "libcudnn9-cuda-12"}
+    described = small_files.manifest(
+        providers={"CUDAExecutionProvider": [*needs, "libstdc++.so.6", "libz.so.1"]},
+        packages=needs,
+        glibc="2.34",
+        glibcxx="3.4.30",
+        cxxabi="1.3.13",
+    )
+    assert debs.depends(described) == [
+        "libc6 (>= 2.34)",
+        "libstdc++6 (>= 12)",
+        "libcudnn9-cuda-12",
+        "zlib1g",
+    ]

@@ -1,4 +1,4 @@
-"""Reads a wheel or tarball, ours or a stranger's, and says why it would fail on a target.
+"""Reads a wheel, tarball or .deb, ours or a stranger's, and says why it would fail on a target.
 
 It judges by the bytes alone, and takes nothing on trust from the build.
 """

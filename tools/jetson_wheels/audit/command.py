@@ -13,7 +13,7 @@ from .package_rules import target_of
 
 
 def main(argv: list[str]) -> int:
-    parser = options.Parser("audit", "Check wheels or C/C++ tarballs against a target.")
+    parser = options.Parser("audit", "Check wheels, C/C++ tarballs or .deb files against a target.")
     parser.add_argument("packages", nargs="+", type=Path, metavar="WHEEL")
     parser.add_argument("--target", help="default: the one in the wheel's version")
     add_roots(parser)

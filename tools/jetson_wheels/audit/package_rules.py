@@ -19,7 +19,7 @@ from ort_jetson.versions import numbers
 
 from ..spec import targets
 from ..spec.label import Label
-from ..spec.outputs import TARBALL
+from ..spec.outputs import DEB, TARBALL
 from ..spec.targets import Target
 from ..system import wheels
 from ..system.errors import UsageError
@@ -34,7 +34,7 @@ LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "
 
 @dataclass(frozen=True)
 class Claim:
-    """What the file's name says. A tarball has no tags."""
+    """What the file's name says. A tarball or a .deb has no tags."""
 
     name: str
     version: Version
@@ -47,15 +47,18 @@ class Claim:
 
 
 def claim_of(package: Path) -> Claim:
-    match = TARBALL.fullmatch(package.name)
+    match = TARBALL.fullmatch(package.name) or DEB.fullmatch(package.name)
     if not match or not package.is_file():
         return Claim(*wheels.name_of(package))
     try:
-        return Claim(match["name"], Version(match["version"]), frozenset())
+        version = Version(match["version"])
     except InvalidVersion as error:
         raise UsageError(
             f"{package.name}: {error}. Keep the name that it was built with."
         ) from None
+    label = Label.of(version)
+    name = match.groupdict().get("name") or (label.distribution if label else "onnxruntime")
+    return Claim(canonicalize_name(name), version, frozenset())
 
 
 def target_of(package: Path, named: str | None = None) -> Target:
@@ -94,8 +97,8 @@ def _essentials(claim: Claim, folder: Path, binaries: list[Binary]) -> Iterator[
             yield "The wheel has no onnxruntime/__init__.py"
         if not fnmatch.filter(paths, "onnxruntime/capi/onnxruntime_pybind11_state*.so"):
             yield "The wheel has no Python binding, onnxruntime/capi/onnxruntime_pybind11_state"
-    elif not claim.tags and not fnmatch.filter(paths, "*/lib/libonnxruntime.so*"):
-        yield "The tarball has no lib/libonnxruntime.so"
+    elif not claim.tags and not fnmatch.filter(paths, "*/lib*/libonnxruntime.so*"):
+        yield "The package has no lib/libonnxruntime.so"
 
 
 def _record(folder: Path, info: Path) -> Iterator[str]:
@@ -155,7 +158,7 @@ def _metadata(claim: Claim, folder: Path, binaries: list[Binary], target: Target
 
 
 def _manifest(claim: Claim, folder: Path, binaries: list[Binary], target: Target) -> Iterator[str]:
-    for path in folder.glob(f"*/{FILE_NAME}"):
+    for path in folder.rglob(FILE_NAME):
         try:
             with path.open("rb") as stream:
                 manifest = Manifest.from_json(stream.read(MAX_BYTES + 1))

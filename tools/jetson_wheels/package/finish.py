@@ -25,7 +25,7 @@ from ..spec.targets import Target
 from ..system import processes, wheels
 from ..system.errors import BuildError, UsageError
 from ..system.project import say
-from . import empty_wheel, manifest, tarball
+from . import debs, empty_wheel, manifest, tarball
 from .pack import RECORD_NAME
 
 
@@ -103,11 +103,11 @@ def finish(
         facts = manifest.describe(project, version, python, target, tree, record)
         (info / FILE_NAME).write_text(facts.to_json())
         wheels.pack(tree, made.wheel)
-        tarball.make(tree / "onnxruntime", headers, facts, made.tarball)
+        debs.make(tarball.make(tree / "onnxruntime", headers, facts, made.tarball), facts, made)
         if label.gpu:
             empty_wheel.build(made.wheel, scratch)
 
-        for package in (made.wheel, made.tarball):
+        for package in made.audited:
             report = audit(package, target, places)
             if report.problems:
                 raise BuildError(f"{package.name} failed the audit, and was not kept:\n{report}")

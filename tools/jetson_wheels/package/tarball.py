@@ -1,22 +1,39 @@
 """The C and C++ package, made of the wheel's own libraries."""
 
+import os
+import re
 import shutil
 from pathlib import Path
 
 from ort_jetson.manifest import FILE_NAME, Manifest
 
-from ..system import wheels
+from ..system import files, wheels
 from ..system.project import ROOT, read_text
 
 TEMPLATES = {
-    "onnxruntimeConfig.cmake": "lib/cmake/onnxruntime",
-    "onnxruntimeConfigVersion.cmake": "lib/cmake/onnxruntime",
-    "libonnxruntime.pc": "lib/pkgconfig",
+    "onnxruntimeConfig.cmake": "cmake/onnxruntime",
+    "onnxruntimeConfigVersion.cmake": "cmake/onnxruntime",
+    "libonnxruntime.pc": "pkgconfig",
 }
 
 
-def make(package: Path, headers: Path, manifest: Manifest, tarball: Path) -> None:
-    """`package` is the unpacked wheel's `onnxruntime` folder."""
+def write_finders(top: Path, lib: Path, manifest: Manifest, prefix: str) -> None:
+    """The files for CMake and pkg-config. `prefix` is where pkg-config finds `top`."""
+    version = manifest.version.partition("+")[0]
+    values = {
+        "VERSION": version,
+        "MAJOR": version.split(".")[0],
+        "PREFIX": prefix,
+        "LIBDIR": os.path.relpath(lib, top),
+        "UP": os.path.relpath(top, lib),
+    }
+    for name, folder in TEMPLATES.items():
+        text = read_text(ROOT / "cmake/package" / f"{name}.in")
+        files.write(lib / folder / name, re.sub(r"@(\w+)@", lambda match: values[match[1]], text))
+
+
+def make(package: Path, headers: Path, manifest: Manifest, tarball: Path) -> Path:
+    """`package` is the unpacked wheel's `onnxruntime` folder. Returns the unpacked tarball."""
     top = tarball.with_name(tarball.name.removesuffix(".tar.gz"))
     version = manifest.version.partition("+")[0]
     major = version.split(".")[0]
@@ -29,10 +46,6 @@ def make(package: Path, headers: Path, manifest: Manifest, tarball: Path) -> Non
     for name in ("LICENSE", "ThirdPartyNotices.txt"):
         shutil.copyfile(package / name, top / name)
     (top / FILE_NAME).write_text(manifest.to_json())
-    for name, folder in TEMPLATES.items():
-        text = read_text(ROOT / "cmake/package" / f"{name}.in")
-        (top / folder).mkdir(parents=True, exist_ok=True)
-        (top / folder / name).write_text(
-            text.replace("@VERSION@", version).replace("@MAJOR@", major)
-        )
+    write_finders(top, top / "lib", manifest, "${pcfiledir}/../..")
     wheels.pack_tar(top, tarball)
+    return top

@@ -32,7 +32,7 @@ def unofficial(wheel: Path) -> Iterator[str]:
 def check(
     wheels: Iterable[Path], places: Places, *, allow_partial: bool
 ) -> tuple[list[str], list[str]]:
-    """The problems of these wheels and their tarballs, and what the audit could not judge."""
+    """The problems of these wheels and their C packages, and what the audit could not judge."""
     problems, unchecked = [], []
     for wheel in wheels:
         target, label = target_of(wheel), Label.of(claim_of(wheel).version)
@@ -42,7 +42,7 @@ def check(
                 "Build the full wheel, or pass --allow-partial."
             )
             continue
-        for package in filter(Path.is_file, (wheel, Outputs.of(wheel).tarball)):
+        for package in filter(Path.is_file, Outputs.of(wheel).audited):
             report = audit(package, target, places)
             problems += [f"{package.name}: {problem}" for problem in report.problems]
             unchecked += [f"{package.name}: {note}" for note in report.unchecked]

@@ -1,10 +1,13 @@
 """Opens wheels, and writes archives whose bytes depend on their content alone."""
 
 import gzip
+import io
+import shutil
 import tarfile
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -57,18 +60,41 @@ def pack(folder: Path, wheel: Path, *, compress: bool = True) -> Path:
     return wheel
 
 
-def pack_tar(folder: Path, tarball: Path) -> Path:
-    """A .tar.gz whose one top folder is `folder`."""
-
+def _tar(folder: Path, top: str, stream: IO[bytes], mode: Callable[[Path], int]) -> None:
     def plain(info: tarfile.TarInfo) -> tarfile.TarInfo:
-        info.mtime, info.uid, info.gid, info.uname, info.gname = EPOCH, 0, 0, "", ""
-        info.mode = 0o755 if info.isdir() else _mode(Path(info.name))
+        info.mtime, info.uid, info.gid, info.uname, info.gname = EPOCH, 0, 0, "root", "root"
+        info.mode = 0o755 if info.isdir() else mode(Path(info.name))
         return info
 
+    # dpkg reads no PAX headers.
     with (
-        tarball.open("wb") as stream,
         gzip.GzipFile("", "wb", 6, stream, mtime=EPOCH) as compressed,
-        tarfile.open(fileobj=compressed, mode="w") as archive,
+        tarfile.open(fileobj=compressed, mode="w", format=tarfile.GNU_FORMAT) as archive,
     ):
-        archive.add(folder, folder.name, filter=plain)
+        archive.add(folder, top, filter=plain)
+
+
+def pack_tar(folder: Path, tarball: Path) -> Path:
+    """A .tar.gz whose one top folder is `folder`."""
+    with tarball.open("wb") as stream:
+        _tar(folder, folder.name, stream, _mode)
     return tarball
+
+
+def pack_deb(folder: Path, deb: Path) -> Path:
+    """As `dpkg-deb --build` does, on a machine that may lack it. It uses up `folder`/DEBIAN."""
+    control, data = io.BytesIO(), io.BytesIO()
+    _tar(folder / "DEBIAN", ".", control, lambda path: 0o644)
+    shutil.rmtree(folder / "DEBIAN")
+    _tar(folder, ".", data, lambda path: 0o644)
+    members = {
+        "debian-binary": b"2.0\n",
+        "control.tar.gz": control.getvalue(),
+        "data.tar.gz": data.getvalue(),
+    }
+    with deb.open("wb") as stream:
+        stream.write(b"!<arch>\n")
+        for name, content in members.items():
+            header = f"{name:<16}{EPOCH:<12}{0:<6}{0:<6}{100644:<8}{len(content):<10}`\n"
+            stream.writelines([header.encode(), content, b"\n" * (len(content) % 2)])
+    return deb

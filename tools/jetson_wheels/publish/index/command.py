@@ -37,7 +37,7 @@ def _parser() -> options.Parser:
     add("--reason", help="why it is yanked, which installers show")
     one = parser.add_mutually_exclusive_group().add_argument
     one("--with-deps", action="store_true", help="add the dependencies and pip, for offline boards")
-    one("--files-url", type=_address, metavar="URL", help="link to wheels and tarballs kept there")
+    one("--files-url", type=_address, metavar="URL", help="link to the large files, kept there")
     one("--yank", metavar="VERSION|FILE", help="keep it, but install it only when it is pinned")
     one("--unyank", metavar="VERSION|FILE", help="undo --yank")
     return parser
@@ -60,8 +60,8 @@ def _additions(
         names = [path.name for path in needed]
         yield Addition(build.wheel, GPU_PROJECT, version, target, build.manifest, names, files_url)
         yield Addition(build.empty, EMPTY_PROJECT, version, target)
-        if build.tarball:
-            yield Addition(build.tarball, GPU_PROJECT, version, target, kept_at=files_url)
+        for path in build.c_packages:
+            yield Addition(path, GPU_PROJECT, version, target, kept_at=files_url)
 
 
 def main(argv: list[str]) -> int:

@@ -58,7 +58,7 @@ def _section(target: str, entries: Sequence[Entry]) -> str:
         ]
     else:
         lines.append("<p>Every wheel for this target has been yanked.</p>")
-    lines += ["<details><summary>Every wheel and C/C++ tarball</summary><ul>"]
+    lines += ["<details><summary>Every wheel, tarball and .deb</summary><ul>"]
     return "\n".join([*lines, *map(_item, entries), "</ul></details>"])
 
 

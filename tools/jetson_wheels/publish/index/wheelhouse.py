@@ -11,6 +11,8 @@ from email.message import Message
 from email.parser import Parser
 from pathlib import Path
 
+from debian.arfile import ArError, ArFile
+
 from ort_jetson.errors import Error
 from ort_jetson.index.listing import EMPTY_PROJECT, GPU_PROJECT
 from ort_jetson.manifest import FILE_NAME, ZIP_ERRORS, Manifest
@@ -34,7 +36,8 @@ class Build:
     label: Label
     manifest: Manifest
     empty: Path
-    tarball: Path | None
+    # The tarball and the .deb files.
+    c_packages: list[Path]
 
 
 def find(
@@ -110,6 +113,17 @@ def _check_tarball(path: Path) -> None:
         raise BuildError(f"{path} is not a whole tarball: {error}. Copy it again.") from None
 
 
+def _check_deb(path: Path) -> None:
+    try:
+        with path.open("rb") as stream:
+            members = ArFile(fileobj=stream)
+            for name in ("control.tar.gz", "data.tar.gz"):
+                if not gzip.decompress(members.getmember(name).read()):
+                    raise ValueError(f"{name} is empty")
+    except (ArError, KeyError, *ZIP_ERRORS) as error:
+        raise BuildError(f"{path} is not a whole .deb: {error}. Copy it again.") from None
+
+
 def _build(wheel: Path, version: str, label: Label, scratch: Path) -> Build:
     try:
         manifest = Manifest.from_wheel(wheel)
@@ -126,15 +140,18 @@ def _build(wheel: Path, version: str, label: Label, scratch: Path) -> Build:
         _check_wheel(path)
     if made.tarball.is_file():
         _check_tarball(made.tarball)
+    for path in filter(Path.is_file, (made.deb, made.dev_deb)):
+        _check_deb(path)
     empty = made.empty if made.empty.is_file() else empty_wheel.build(wheel, scratch)
-    return Build(wheel, label, manifest, empty, made.tarball if made.tarball.is_file() else None)
+    c_packages = filter(Path.is_file, (made.tarball, made.deb, made.dev_deb))
+    return Build(wheel, label, manifest, empty, list(c_packages))
 
 
 def clash(filename: str, theirs: str, ours: str) -> BuildError:
     """The error for a name that is already published with other bytes."""
     if filename.startswith(("ort_jetson-", "ort-jetson-")):
         advice = "The helper has changed: raise __version__ in helper/src/ort_jetson/__init__.py."
-    elif filename.startswith("onnxruntime"):
+    elif filename.startswith(("onnxruntime", "libonnxruntime")):
         advice = "Raise build_number in the target's table of targets.toml, and build again."
     else:
         advice = "Find out why your package index now serves other bytes under this name."
