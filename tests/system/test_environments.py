@@ -1,6 +1,6 @@
 import sys
 
-from jetson_wheels.system import environments
+from jetson_wheels.system import environments, processes
 from machine_roots import write
 from small_files import wheel
 from support import run
@@ -22,3 +22,12 @@ def test_the_users_python_and_pip_settings_do_not_leave_a_package_out(tmp_path, 
     python = environments.provide("demo", ["needed"], offline=False)
     assert str(python) != sys.executable
     assert str(tmp_path / "environments") in run(python, "-c", "import needed; print(needed)")
+
+
+def test_the_tools_keep_their_bytecode_where_an_image_forbids_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.delenv("PYTHONPYCACHEPREFIX", raising=False)
+    (tmp_path / "library.py").touch()
+    command = [sys.executable, "-c", "import library"]
+    processes.run(command, cwd=tmp_path, env=environments.clean_variables())
+    assert list(tmp_path.glob("__pycache__/library.*.pyc"))

@@ -13,7 +13,9 @@ from .project import ROOT, say, setting
 
 def clean_variables() -> dict[str, str]:
     """Without those that make pip skip a package, or put it somewhere else."""
-    dropped = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_NO_DEPS")
+    dropped = {"PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_NO_DEPS"}
+    # Container images often set this. Our tools would then compile their libraries at each start.
+    dropped.add("PYTHONDONTWRITEBYTECODE")
     kept = {name: value for name, value in os.environ.items() if name not in dropped}
     return {**kept, "PIP_USER": "0"}
 
