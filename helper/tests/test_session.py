@@ -209,6 +209,27 @@ def test_each_engine_is_judged_alone(split, which, damage):
         assert len(builds(split)) == built
 
 
+BOUND = """import gc, weakref, numpy
+x, binding, first = numpy.ones((1, 5, 4), 'f'), s.io_binding(), weakref.ref(s._session)
+for output in s.get_outputs():
+    binding.bind_output(output.name)
+for _ in range(2):
+    binding.bind_cpu_input('x', x)
+    s.run_with_iobinding(binding)
+    gc.collect()
+print(first() not in (None, s._session), len(binding.copy_outputs_to_cpu()))
+del binding
+gc.collect()
+print(first())
+"""
+
+
+def test_an_engine_is_replaced_under_a_binding_that_then_still_works(split):
+    engines(split)[1].write_text("same in size!")
+    assert split.run("python", "-c", script(then=BOUND)).stdout == "True 1\nNone\n"
+    assert (len(builds(split)), engines(split)[1].read_text()) == (1, "half and half")
+
+
 @pytest.mark.parametrize("fault", ["no-memory", "no-memory-in-run"])
 def test_an_engine_that_finds_no_memory_is_kept(split, fault):
     program = script("require='tensorrt'", DETECT)

@@ -15,8 +15,7 @@ CPU, CUDA, TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "T
 FAULT = os.environ.get("STAND_IN", "")
 if FAULT == "import-crash":
     os.kill(os.getpid(), signal.SIGSEGV)
-if FAULT == "import-hang":
-    time.sleep(600)
+time.sleep({"import-hang": 600, "import-slow": 1.1}.get(FAULT, 0))
 
 sys.path.append(os.environ["STAND_IN_REAL"])
 sys.modules[__name__].__path__.insert(0, os.path.join(os.environ["STAND_IN_REAL"], "onnxruntime"))
@@ -78,6 +77,14 @@ class InferenceSession:
 
     def disable_fallback(self):
         self.falls_back = False
+
+    def io_binding(self):
+        return self._session.io_binding()
+
+    def run_with_iobinding(self, binding):
+        self._session.run_with_iobinding(binding)
+        if self._tensorrt:
+            self._tensorrt.run({}, binding.copy_outputs_to_cpu())
 
     def run(self, outputs, feed):
         results = self._session.run(outputs, feed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from typing import Any, Callable
 
@@ -10,17 +11,19 @@ from .engine_cache import Entry
 # ORT's words for an engine that does not deserialise at that point, and for a bad timing cache.
 _REFUSED = {"EP Failed to Build Engine": ".engine", "EP could not create timing cache": ".timing"}
 _BUILD_SECONDS = 1  # no engine is built in less
+_RUNS = ("run", "run_with_iobinding", "run_with_ort_values", "run_with_ortvaluevector")
 
 
 def watch(session: Any, entry: Entry, early: list[str], reopen: Callable[[], Any]) -> None:
-    """Make `session.run` keep what it builds, and replace an engine that does not load."""
+    """Make each way to run `session` keep what it builds, and replace an engine that fails."""
     plain = type(session)
 
-    class InferenceSession(plain):  # type: ignore[misc,valid-type]
-        def run(self, *arguments: Any, **named: Any) -> Any:
+    def watched(run: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(run)
+        def method(self: Any, *arguments: Any, **named: Any) -> Any:
             start = time.monotonic()
             try:
-                outputs = plain.run(self, *arguments, **named)
+                outputs = run(self, *arguments, **named)
             except Exception as error:  # ORT's exceptions share no other base
                 suffix = next((s for words, s in _REFUSED.items() if words in str(error)), None)
                 files = entry.others(early) if suffix and entry.writable else []
@@ -30,10 +33,19 @@ def watch(session: Any, entry: Entry, early: list[str], reopen: Callable[[], Any
                 with entry.locked(), entry.set_aside(suspects):
                     # The old session has read the engine's profile, and would not build again.
                     self.__dict__ = vars(reopen())
-                    outputs = plain.run(self, *arguments, **named)
+                    outputs = run(self, *arguments, **named)
                     entry.seal()
             if time.monotonic() - start > _BUILD_SECONDS:
                 entry.keep()  # a board is seldom shut down in good order
             return outputs
 
-    session.__class__ = InferenceSession
+        return method
+
+    def io_binding(self: Any) -> Any:
+        binding = plain.io_binding(self)
+        # It points into ORT's session without owning it, and must survive that one's replacement.
+        binding._session_state = vars(self)
+        return binding
+
+    methods = {name: watched(getattr(plain, name)) for name in _RUNS if hasattr(plain, name)}
+    session.__class__ = type(plain.__name__, (plain,), {**methods, "io_binding": io_binding})
