@@ -11,6 +11,7 @@ import time
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
 
 import small_files
 from jetson_wheels.compile import costs
@@ -19,6 +20,7 @@ from jetson_wheels.spec import targets
 from jetson_wheels.spec.outputs import Outputs
 from jetson_wheels.system import wheels
 from jetson_wheels.system.project import ROOT
+from ort_jetson.install.requirements import of_wheel
 from ort_jetson.manifest import Manifest
 from support import NUMBER, Build, checkout_of_fixture, commit_all, copy_checkout, edit, run, tool
 
@@ -130,6 +132,8 @@ def test_jetpack_5s_compiler_and_headers_make_an_audited_wheel(new_cache, kit, t
     assert ("audited but not run" in output, "unchecked" in output) == (True, False)
     assert build.wheel.name.endswith("-cp38-cp38-linux_aarch64.manylinux_2_31_aarch64.whl")
     assert Manifest.from_wheel(build.wheel).build["compilers"]["gcc"].startswith("10.")
+    (numpy,) = (r for r in map(Requirement, of_wheel(build.wheel)) if r.name == "numpy")
+    assert list(numpy.specifier.filter(["1.17.4", "1.23.5", "1.24.4"])) == ["1.23.5"]
     assert "--export" in tool("verify", build.wheel, env=build.env, ok=False)
 
 

@@ -23,6 +23,7 @@ TEXT = (ROOT / "targets.toml").read_text()
         ("[targets.jp62.kits]", 'flash_attention = "false"', 'jp62.flash_attention is "false"'),
         ("[targets.jp62.kits]", "experimental = 1", "jp62.experimental is 1"),
         ("[targets.jp62.kits]", "flash_atention = false", "flash_atention is not a known key"),
+        ("[targets.jp62.kits]", 'extra_requirements = ["numpy=1"]', 'requirements.0 is "numpy=1"'),
         ("own_loader = true", "own_loder = true", "own_loder is not a known key"),
     ],
 )

@@ -8,7 +8,10 @@ import machine_roots
 import small_files
 from jetson_wheels.spec import targets
 from jetson_wheels.system.project import ROOT
+from ort_jetson.board.machine import Machine
 from ort_jetson.cli import main
+from ort_jetson.doctor.binaries import Build
+from ort_jetson.doctor.packages import of_library
 from ort_jetson.manifest import CUDA
 from ort_jetson.versions import within
 
@@ -73,6 +76,10 @@ def test_a_target_agrees_with_nvidias_package_list(table):
     version_of = {row["package"]: row["version"] for row in rows}
     (target,) = [t for t in targets.all_targets() if within(table.stem[1:], t.l4t)]
     assert set(target.libraries.values()) <= version_of.keys()
+    # Nor does the helper name any other, for a wheel that has no manifest.
+    board = Machine(l4t=table.stem[1:], sm=target.sms[0], cuda=target.cuda)
+    strangers = Build(small_files.manifest(cuda=None, packages={}, providers={}), False, {})
+    assert {n: of_library(n, strangers, board) for n in target.libraries} == target.libraries
     versions = {name.partition(".")[0]: version_of[deb] for name, deb in target.libraries.items()}
     assert within(versions["libcudart"], [target.cuda])
     assert within(versions["libcudnn"], [target.cudnn])

@@ -5,6 +5,9 @@ import json
 import re
 from typing import Any
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from ort_jetson.manifest import CUDA, TENSORRT
 
 from ..compile import toolchain
@@ -30,10 +33,21 @@ def libraries(plan: Plan) -> list[str]:
 
 def project_metadata(plan: Plan) -> dict[str, Any]:
     rows = read_text(origin.provide(plan.origin, plan.cache) / "requirements.txt").splitlines()
-    return {
-        "version": plan.version,
-        "dependencies": [text for row in rows if (text := row.split("#")[0].strip())],
-    }
+    wanted = [text for row in rows if (text := row.split("#")[0].strip())]
+    # They serve the JetPack's own packages, which no other Python can import.
+    for text in plan.target.extra_requirements if plan.python == plan.target.python else ():
+        wanted = _with(Requirement(text), wanted)
+    return {"version": plan.version, "dependencies": wanted}
+
+
+def _with(extra: Requirement, wanted: list[str]) -> list[str]:
+    """One line for each name, because JetPack 5's pip 20.0 obeys only the first."""
+    same = [
+        t for t in wanted if canonicalize_name(Requirement(t).name) == canonicalize_name(extra.name)
+    ]
+    for text in same:
+        extra.specifier &= Requirement(text).specifier
+    return [*(text for text in wanted if text not in same), str(extra)]
 
 
 def _commit(plan: Plan) -> str | None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from packaging.requirements import Requirement
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
 from ..system.errors import UsageError
 from ..system.project import ROOT
@@ -14,6 +15,7 @@ from ..system.project import ROOT
 Count = Annotated[int, Field(ge=1)]
 Dotted = Annotated[str, Field(pattern=r"^\d+(\.\d+)*$")]
 OptionGroup = Literal["always", "gpu", "tensorrt", "tuning"]
+Required = Annotated[str, AfterValidator(lambda text: str(Requirement(text)))]
 Soname = Annotated[str, Field(pattern=r"\.so")]
 
 
@@ -41,6 +43,7 @@ class Target:
     l4t: list[Dotted] = field(default_factory=list)
     aliases: list[str] = field(default_factory=list)
     extra_platform_tags: list[str] = field(default_factory=list)
+    extra_requirements: list[Required] = field(default_factory=list)
     flash_attention: bool = True
     options: dict[str, str] = field(default_factory=dict)
     build_number: Count = 1
