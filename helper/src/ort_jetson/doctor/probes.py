@@ -1,4 +1,7 @@
-"""The only parts of `doctor` that load ORT or the driver. Each runs in a child process."""
+"""The only parts of `doctor` that load ORT or the driver. Each runs in a child process.
+
+A run of `doctor` starts half a dozen of those, so each imports only what it needs.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +9,10 @@ import importlib
 from dataclasses import asdict
 from pathlib import Path
 
-from ..board import driver
-from ..inference import lowering, runtime
-from ..manifest import CPU
-from ..placement import probe
-from . import sample_model
-
 
 def ask_driver() -> object:
+    from ..board import driver
+
     return asdict(driver.query())
 
 
@@ -29,6 +28,10 @@ def import_numpy() -> object:
 
 
 def run_sample(provider: str) -> object:
+    from ..inference import runtime
+    from ..manifest import CPU
+    from . import sample_model
+
     ort, numpy = importlib.import_module("onnxruntime"), importlib.import_module("numpy")
     options = runtime.session_options(ort)
     if provider != CPU:
@@ -43,6 +46,9 @@ def run_sample(provider: str) -> object:
 
 def load_model(path: str, provider: str, pretend: bool, *versions: int | None) -> int | None:
     """The answer is in the log. Returns the pretended SM. `versions` make it a converted copy."""
+    from ..inference import lowering
+    from ..placement import probe
+
     sm = probe.pretend() if pretend else None
     if versions:
         copy = b"".join(lowering.lowered(Path(path), *versions))
