@@ -8,6 +8,7 @@ import small_files
 from environments import Environment, Workshop
 from ort_jetson.doctor import sample_model
 from rig import Rig
+from system import System
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +49,13 @@ def board(rig, tmp_path):
     env = rig.environment(tmp_path / "home")
     (env.folder / "model.onnx").write_bytes(sample_model.serialised())
     return env
+
+
+@pytest.fixture
+def system(tmp_path):
+    if not shutil.which("apt", path=os.defpath):
+        pytest.skip("the fixes are for apt")
+    return System(tmp_path / "system")
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 
 from machine_roots import write
 from ort_jetson.manifest import CPU, CUDA, TENSORRT
-from small_files import gpu_wheel, library, manifest
+from small_files import gpu_wheel, library, manifest, wheel, wheel_pair
 
 LIBRARY = "onnxruntime/capi/libonnxruntime_providers_shared.so"
 SUDO = """
@@ -69,6 +69,35 @@ def test_a_hang(gpu_env):
     (finding,) = gpu_env.doctor("--timeout=1", code=3, STAND_IN="import-hang")["findings"].values()
     assert finding["code"] == "hang"
     assert finding["fix"].endswith("doctor --json --timeout=1 --timeout 6")
+    again = gpu_env.run("sh", "-c", f"{finding['fix']} --no-gpu", STAND_IN="import-slow")
+    assert json.loads(again.stdout)["findings"] == []
+
+
+@pytest.mark.parametrize(
+    "variables", [{"CUDA_VISIBLE_DEVICES": ""}, {"STAND_IN_GPU": ""}], ids=["hidden", "absent"]
+)
+def test_the_fix_for_a_gpu_that_is_out_of_sight(gpu_env, variables):
+    # With an empty root, since the machine that runs the tests may be a container.
+    program = """if True:
+        from pathlib import Path
+        from ort_jetson.board import driver, machine
+        from ort_jetson.doctor.host import why_no_gpu
+        print(why_no_gpu(driver.query(), machine.detect(Path("root"))).fix)
+    """
+    fix = gpu_env.run("python", "-c", program, **variables).stdout
+    then = "python -m ort_jetson doctor" if "CUDA_VISIBLE_DEVICES" in variables else ""
+    assert "CPUExecutionProvider" in gpu_env.run("sh", "-ec", fix + then, **variables).stdout
+
+
+def test_install_as_printed_brings_a_first_wheel_and_replaces_one_that_does_not_fit(env, tmp_path):
+    wheel_pair(tmp_path / "index", manifest())
+    env.variables["ORT_JETSON_INDEX"] = str(tmp_path / "index")
+    env.run("sh", "-c", env.doctor(code=3)["findings"]["not-installed"]["fix"])
+    other = manifest("1.23.0", sms=[72], providers={CUDA: ["libnvinfer.so.8"]})
+    env.pip("install", gpu_wheel(tmp_path, other, with_manifest=False))
+    findings = env.doctor(code=3, STAND_IN="say:Failed to load library")["findings"]
+    assert findings["wrong-sm"]["fix"] == findings["wrong-jetpack"]["fix"]
+    assert "The GPU ran" in env.run("sh", "-c", findings["wrong-sm"]["fix"]).stdout
 
 
 @pytest.mark.parametrize("fault", ["import-crash", "wrong", "say:new", "raise:new"])
@@ -172,3 +201,22 @@ def test_an_old_driver_is_a_warning_until_a_run_fails(gpu_env):
     assert gpu_env.doctor(STAND_IN_GPU=old)["findings"]["old-driver"]["severity"] == "warning"
     findings = gpu_env.doctor(code=3, STAND_IN_GPU=old, STAND_IN="raise:failure 801")["findings"]
     assert list(findings) == ["old-driver"]
+
+
+@pytest.mark.parametrize(
+    ("version", "failure", "alone"),
+    [
+        ("1.19.5", "killed by signal 4 (Illegal instruction)", None),
+        ("1.21.5", "RuntimeError: module compiled against API version 0x10", "1.21.5"),
+    ],
+)
+def test_the_fix_for_an_old_numpy_raises_it_but_not_to_2(env, tmp_path, version, failure, alone):
+    env.pip("install", wheel(tmp_path, "numpy", version))
+    program = f"""if True:
+        from ort_jetson.child import Outcome
+        from ort_jetson.doctor.numpy_faults import check
+        failed = Outcome(failure={failure!r})
+        print(check(failed, Outcome({alone!r}) if {alone!r} else failed, False).fix)
+    """
+    env.run("sh", "-c", env.run("python", "-c", program).stdout)
+    assert env.installed() == {"numpy": "1.26.4"}

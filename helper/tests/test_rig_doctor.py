@@ -42,7 +42,7 @@ def test_another_driver_comes_first(rig, cuda, folder, status):
 
 
 @pytest.mark.parametrize("way", ["LD_LIBRARY_PATH", "LD_PRELOAD"])
-def test_the_arm_servers_cublas_on_an_orin(rig, cuda, way):
+def test_the_arm_servers_cublas_on_an_orin(rig, cuda, system, way):
     if rig.cuda > 12:
         pytest.skip("JetPack 7 shares the servers' CUDA")
     orin = rig.library(cuda.folder / "orin", "libcuda.so.1", **ORIN).parent
@@ -55,15 +55,24 @@ def test_the_arm_servers_cublas_on_an_orin(rig, cuda, way):
     assert f"{path} is a build for Arm servers" in findings["wrong-library"]["message"]
     cuda.cure(findings["wrong-library"], **search)
 
-    rest = rig.without(cuda.folder / "rest", "libcublas.*")
+    rest = rig.without(system.root / "usr/lib", "libcublas.*")
     findings = cuda.doctor(code=3, LD_LIBRARY_PATH=f"{orin}:{rest}")["findings"]
     assert "library-path" not in findings
-    assert findings["missing-library"]["fix"].startswith("sudo apt install 'libcublas-12-")
+    good = {f"usr/lib/{path.name}": (rig.jetpack / path.name).read_bytes()}
+    system.offer({"libcublas-12-6": good, "libcublas-dev-12-6": {}})
+    system.run(findings["missing-library"]["fix"])
+    assert system.installed() == {"libcublas-12-6"}
+    assert cuda.doctor(LD_LIBRARY_PATH=f"{orin}:{rest}")["gpu_ran"]
 
 
-def test_without_cudnn(rig, cuda):
-    finding = only(cuda.doctor(code=3, LD_LIBRARY_PATH=rig.without(cuda.folder / "lib", "*dnn*")))
+def test_without_cudnn(rig, cuda, system):
+    cuda.variables["LD_LIBRARY_PATH"] = str(rig.without(system.root / "usr/lib", "*dnn*"))
+    finding = only(cuda.doctor(code=3))
     assert finding["fix"] == f"sudo apt install libcudnn9-cuda-{rig.cuda}"
+    files = {f"usr/lib/{path.name}": path.read_bytes() for path in rig.jetpack.glob("*dnn*")}
+    system.offer({f"libcudnn9-cuda-{rig.cuda}": files})
+    system.run(finding["fix"])
+    assert cuda.doctor()["findings"] == {}
 
 
 def test_the_arena_finds_no_memory(rig, cuda):

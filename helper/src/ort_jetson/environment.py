@@ -20,6 +20,7 @@ from .manifest import FILE_NAME, Manifest, ManifestError
 
 PACKAGE = "onnxruntime"
 EXTENSION = "onnxruntime_pybind11_state"
+APT_SITE = Path("/usr/lib/python3/dist-packages")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ def _function(body, *types):
 def _driver(name="Stand-in", sm=90, cuda=12060, count=16, memory=8 << 30, status=0):
     attributes = {16: count, 75: sm // 10, 76: sm % 10}
     number = ctypes.c_int
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        status = 100
 
     def put(pointer, value):
         pointer[0] = value

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 import platform
 import re
+import shlex
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Iterable
 
 from ..versions import numbers
 from . import elf, gpu
@@ -47,6 +50,14 @@ class Machine:
         if self.jetpack:
             return f"JetPack {self.jetpack} (L4T {self.l4t})"
         return self.l4t and f"L4T {self.l4t}"
+
+    def apt_install(self, packages: Iterable[str], again: bool = False) -> str:
+        """The command. apt leaves alone a package that it has, whatever became of the files."""
+        names = list(packages)
+        status = self.libraries.fs.text("/var/lib/dpkg/status") if self.libraries else ""
+        had = re.findall(r"^Package: (\S+)\nStatus: \w+ ok installed$", status, re.MULTILINE)
+        again = again or any(fnmatch.filter(had, name) for name in names)
+        return shlex.join(["sudo", "apt", "install", *["--reinstall"] * again, *names])
 
 
 def detect(root: Path = Path("/")) -> Machine:

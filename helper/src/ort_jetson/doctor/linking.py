@@ -50,7 +50,7 @@ def check_copies(build: Build, machine: Machine) -> Iterator[Finding]:
         lines = ["the loader takes these copies:"]
         lines += [f"{p} is {DEFECT_WORDS[libraries.defect(p) or '']}" for p in wrong.values()]
         needed = {packages.of_library(n, build, machine) for n in wrong if not libraries.find(n)}
-        steps = [shlex.join(["sudo", "apt", "install", *sorted(map(str, needed))])] * bool(needed)
+        steps = [machine.apt_install(sorted(map(str, needed)))] * bool(needed)
         good = [path for path in map(libraries.find, wrong) if path]
         good += [f"{folder}/" for folder in _APT_FOLDERS] if needed and libraries.tegra else []
         steps += redirection(wrong, libraries, good)
@@ -112,8 +112,7 @@ def _absent(faults: list[Missing], build: Build, machine: Machine) -> Iterator[F
         swaps = "; ".join(other_major)
         yield Finding("wrong-jetpack", f"this wheel is for another JetPack or CUDA: {swaps}", fix)
     elif wanted:
-        again = ["--reinstall"] if any(fault.unusable for fault in faults) else []
-        fix = shlex.join(["sudo", "apt", "install", *again, *sorted(set(wanted))])
+        fix = machine.apt_install(sorted(set(wanted)), any(fault.unusable for fault in faults))
     else:
         fix = ""
     if on_host:

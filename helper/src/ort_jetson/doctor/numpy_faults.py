@@ -55,7 +55,7 @@ def check(failure: Outcome, alone: Outcome, jetpack_5: bool) -> Finding | None:
     message = f"NumPy fails by itself, in {path or found[0].site}: {said}"
     if dist and dist.installer == "conda":
         return Finding("numpy", message, "conda install --force-reinstall numpy")
-    if dist and dist.site == Path("/usr/lib/python3/dist-packages"):
+    if dist and dist.site == environment.APT_SITE:
         return Finding("numpy", message, "sudo apt install --reinstall python3-numpy")
     if dist and dist.version == "1.19.5" and "signal 4 " in said:
         message += "\nThat release's OpenBLAS takes a Jetson for another processor."

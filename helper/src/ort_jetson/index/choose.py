@@ -113,7 +113,7 @@ def choose(
             f"{nearly.wheel.filename} is the wheel for this machine, but libraries are missing:\n"
             + "".join(f"  {misfit}\n" for misfit in nearly.misfits)
             + "Install them, then run this again:\n"
-            f"  sudo apt install {' '.join(nearly.packages)}"
+            f"  {machine.apt_install(nearly.packages)}"
         )
     lines = [f"no wheel fits this machine ({_describe(machine)}). The index has:"]
     for verdict in verdicts:

@@ -39,7 +39,7 @@ def announce(catalog: Catalog, machine: Machine, request: Request) -> Choice:
         say(
             f"Note: {choice.better.wheel.version} would be better, but "
             f"{'; '.join(map(str, choice.better.misfits))}. To get it, run "
-            f"`sudo apt install {' '.join(choice.better.packages)}`, then this with --upgrade."
+            f"`{machine.apt_install(choice.better.packages)}`, then this with --upgrade."
         )
     return choice
 

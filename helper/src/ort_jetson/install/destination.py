@@ -50,7 +50,7 @@ def removal_command(copy: Copy) -> str:
     sudo = [] if os.access(copy.site, os.W_OK) else ["sudo"]
     if any(dist.installer == "conda" for dist in copy.distributions):
         return "conda remove --force onnxruntime"
-    if copy.site == Path("/usr/lib/python3/dist-packages"):
+    if copy.site == environment.APT_SITE:
         return "sudo apt remove python3-onnxruntime"
     if copy.distributions and copy.path == copy.package:
         paths = [copy.package, *(dist.info for dist in copy.distributions)]
