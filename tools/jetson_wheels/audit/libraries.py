@@ -32,11 +32,22 @@ class Places(NamedTuple):
     roots: Mapping[str, Path]
 
 
+@functools.lru_cache(maxsize=64)
+def _read_once(path: Path, changed: int) -> elf.Binary:
+    return elf.read(path, contents=False)
+
+
+def _read(path: Path) -> elf.Binary:
+    """A build audits several packages against the same large libraries."""
+    return _read_once(path.resolve(), path.stat().st_ctime_ns)
+
+
 class AtHand:
     def __init__(self, target: Target, python: str | None, places: Places) -> None:
         self.target, self.python = target, python
         self.host, self.cache, self.roots = places
         self.library = functools.cache(self._library)
+        self._kits = functools.cache(self._kit)
 
     def _kit(self, role: str) -> Path | None:
         if role not in targets.roles(self.target):
@@ -52,21 +63,25 @@ class AtHand:
         found = [
             kit / place / soname
             for role, folders in places.items()
-            if (kit := self._kit(role))
+            if (kit := self._kits(role))
             for place in folders
         ]
+        return found + [path for name, path in self._nvidias if within(name, [soname])]
+
+    @functools.cached_property
+    def _nvidias(self) -> list[tuple[str, Path]]:
+        found: list[tuple[str, Path]] = []
         installed = self.host.root if plan.matches(self.target, self.host) else None
         for product in (nvidia.CUDA, nvidia.CUDNN, nvidia.TENSORRT):
             if root := self.roots.get(product.key) or self._kit(product.key) or installed:
-                libraries = nvidia.find(product, root, self.target).libraries
-                found += [path for name, path in libraries.items() if within(name, [soname])]
+                found += nvidia.find(product, root, self.target).libraries.items()
         return found
 
     def _library(self, soname: str) -> elf.Binary | None:
         paths = [path for path in self._candidates(soname) if elf.is_elf(path.resolve())]
-        return elf.read(paths[0], contents=False) if paths else None
+        return _read(paths[0]) if paths else None
 
     @functools.cached_property
     def interpreter(self) -> elf.Binary | None:
         kit = self._kit("python")
-        return elf.read(kit / f"bin/python{self.python}", contents=False) if kit else None
+        return _read(kit / f"bin/python{self.python}") if kit else None
