@@ -1,0 +1,175 @@
+"""The release workflow's own steps on the stand-in project, tag after tag."""
+
+import json
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from conftest import SHARED
+from environments import UV
+from github import GitHub
+from jetson_wheels.provision import kits, locks
+from jetson_wheels.spec import targets
+from jetson_wheels.system.project import ROOT
+from support import checkout_of_fixture, commit_all, edit, git, run, tool
+from workflow_runner import Run
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="its targets are x86-64")
+VARIABLES = {"TARGETS": "x86, twin", "INDEX_BRANCH": "index"}
+PUBLISHED = {"plan": "success", "build": "success", "jetson": "skipped", "publish": "success"}
+
+
+@pytest.fixture
+def fork(tmp_path):
+    """With two targets whose wheels install on this machine."""
+    fork = checkout_of_fixture(tmp_path / "fork", tmp_path / "upstream")
+    shutil.copytree(ROOT / ".github", fork / ".github")
+    text = (fork / "targets.toml").read_text().replace('debian_kit = "ort-1.21-debian"\n', "")
+    text = re.sub(r"^newer_cases = .*\n", "", text, flags=re.M)
+    old = text[text.index("[targets.x86]") : text.index("[unsupported.")]
+    new = re.sub(r"build_number = \d+", "build_number = 1", old).replace('"2.39"', '"2.34"')
+    twin = new.replace("targets.x86", "targets.twin").replace("sms = [90]", "sms = [100]")
+    (fork / "targets.toml").write_text(text.replace(old, new + twin))
+    return fork
+
+
+@pytest.fixture
+def runners_cache(fork, kit, new_cache, monkeypatch):
+    """Makes caches that hold only kits. The node tests are cut down to two that the stand-in has."""
+    x86 = targets.get("x86")
+    names = {role: targets.kit_for(role, x86, "x86_64", x86.python) for role in targets.roles(x86)}
+    roles = ("compiler", "sysroot", "python", "nvcc", "cuda", "cudnn", "numpy", "reference")
+    folders = [kit(names[role]) for role in roles]
+    (item,) = locks.read(names["cases"]).downloads
+    with monkeypatch.context() as patch:
+        patch.setattr(locks, "ROOT", fork)
+        take = {f"onnx/backend/test/data/node/{name}": name for name in ("test_relu", "test_add")}
+        locks.write(locks.Lock(names["cases"], [replace(item, take=take)]))
+        folders.append(kits.provide(names["cases"], SHARED))
+    # The jobs have another home folder, and so not the user's settings for pip.
+    run(
+        sys.executable,
+        "-m",
+        "nox",
+        "-s",
+        "finish",
+        "--",
+        "--help",
+        cwd=ROOT,
+        env={"JETSON_WHEELS_ENVIRONMENTS": ROOT / ".nox"},
+    )
+    return lambda: new_cache(*folders)
+
+
+class Device:
+    def __init__(self, kit, folder, index):
+        self.folder, self.index = folder, index
+        run(UV, "venv", "-q", "--python", kit("python-3.12-x86_64") / "bin/python3.12", folder)
+        (self.site,) = folder.glob("lib/python*/site-packages")
+        (self.site / "kits.pth").write_text(f"{kit('packages')}\n{kit('numpy-2-3.12-x86_64')}\n")
+        self.env = {
+            "HOME": folder,
+            "PIP_NO_INDEX": "1",
+            "LD_LIBRARY_PATH": kit("cuda-13.0-x86_64") / "lib",
+        }
+
+    def install(self, pyz, *options):
+        """The version that it then has. The `doctor` at the end has no real runtime to pass."""
+        command = [
+            self.folder / "bin/python",
+            pyz,
+            "install",
+            "--index",
+            self.index,
+            "--target=x86",
+        ]
+        done = subprocess.run([*command, *options], env=self.env, capture_output=True, text=True)
+        found = [
+            path.stem.partition("-")[2] for path in self.site.glob("onnxruntime_gpu-*.dist-info")
+        ]
+        assert len(found) == 1, done.stdout + done.stderr
+        return found[0]
+
+
+def versions(names):
+    return sorted(
+        name.split("-")[1]
+        for name in names
+        if name.startswith("onnxruntime_gpu") and name.endswith(".whl")
+    )
+
+
+def test_three_releases_then_an_upgrade_and_a_rollback(fork, runners_cache, kit, tmp_path):
+    gh = kit("gh-on-x86_64") / "bin/gh"
+
+    def pushed(github, tag):
+        git(fork, "push", "-q", github.remote, tag)
+        return Run(github, tag, VARIABLES, tmp_path, runners_cache, gh)
+
+    with (
+        GitHub(tmp_path / "public") as github,
+        GitHub(tmp_path / "private", private=True) as private,
+    ):
+        commit_all(fork, "v1")
+        first = pushed(github, "v1")
+        assert first.results() == PUBLISHED, first.log
+        assert versions(github.releases["v1"]) == ["1.21.0+twin.cuda.1", "1.21.0+x86.cuda.1"]
+        assert github.attested == [github.releases["v1"]["SHA256SUMS"]]
+        assert first.log.count("listed operator versions are registered") == 2
+        assert len(re.findall(r"\b2 (of 2 )?node tests", first.log)) >= 2, first.log
+        assert b"mp11.zip" in github.releases["v1"]["sbom.cdx.json"]
+        assert (github.pages / ".nojekyll").exists()
+        device, pyz = (
+            Device(kit, tmp_path / "device", f"{github.url}/pages/"),
+            github.pages / "ort-jetson.pyz",
+        )
+        assert device.install(pyz) == "1.21.0+x86.cuda.1"
+
+        again = pushed(github, "v1")
+        assert (again.results()["plan"], "v1 is in the index already" in again.log) == (
+            "failure",
+            True,
+        )
+
+        # The same builds, published from a private repository.
+        hidden = pushed(private, "v1")
+        hidden.needs, hidden.artifacts = dict(first.needs), first.artifacts
+        hidden.job("publish")
+        assert hidden.needs["publish"]["result"] == "success", hidden.log
+        held = git(private.remote, "ls-tree", "--name-only", "index:files").split()
+        assert versions(held) == ["1.21.0+twin.cuda.1", "1.21.0+x86.cuda.1"]
+
+        edit(fork / "targets.toml", "sms = [90]\n", "sms = [89, 90]\n")
+        commit_all(fork, "v2-forgot")
+        forgot = pushed(github, "v2-forgot")
+        assert forgot.results() == {**dict.fromkeys(PUBLISHED, "skipped"), "plan": "failure"}
+        assert "has changed: targets.toml. Raise build_number in [targets.x86]" in forgot.log
+
+        head, table, rest = (fork / "targets.toml").read_text().partition("[targets.x86]")
+        (fork / "targets.toml").write_text(
+            head + table + rest.replace("build_number = 1", "build_number = 2", 1)
+        )
+        commit_all(fork, "v2")
+        github.releases["v2"] = {}  # made on the web page
+        second = pushed(github, "v2")
+        assert second.results() == PUBLISHED, second.log
+        assert second.started == ["List the targets", "Build x86", "Publish"]
+        assert versions(github.releases["v2"]) == ["1.21.0+x86.cuda.2"]
+
+        catalog = (github.pages / "jetson-index.json").read_text()
+        (fork / "README.md").write_text("Nothing that a wheel is made from.")
+        commit_all(fork, "v3")
+        third = pushed(github, "v3")
+        assert third.results() == {**PUBLISHED, "build": "skipped"}, third.log
+        assert versions(github.releases["v3"]) == []
+        assert (github.pages / "jetson-index.json").read_text() == catalog
+        assert len(versions(entry["filename"] for entry in json.loads(catalog)["files"])) == 3
+
+        assert device.install(pyz, "--upgrade") == "1.21.0+x86.cuda.2"
+        tool("index", "--out", github.pages, "--yank", "1.21.0+x86.cuda.2", root=fork)
+        assert device.install(pyz) == "1.21.0+x86.cuda.1"
