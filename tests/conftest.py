@@ -1,6 +1,9 @@
+import os
+import pickle
 import platform
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import support
@@ -42,10 +45,10 @@ def new_cache(kit, tmp_path_factory):
     roles = ["compiler", "sysroot", "tools", "cmake", "python", "nvcc", "cuda", "cudnn"]
     roles += ["packages", "numpy", *([] if platform.machine() == "aarch64" else ["qemu"])]
 
-    def make(*more):
+    def make(*more, usual=roles):
         root = tmp_path_factory.mktemp("cache")
         (root / "kits").mkdir()
-        for folder in {*map(kit, roles), *more}:
+        for folder in {*map(kit, usual), *more}:
             (root / "kits" / folder.name).symlink_to(folder)
         (SHARED.root / "pycache").mkdir(exist_ok=True)
         (root / "pycache").symlink_to(SHARED.root / "pycache")
@@ -82,9 +85,15 @@ def pypi():
 @pytest.fixture(scope="session")
 def built(new_cache, tmp_path_factory):
     """The fixture project, taken through every stage once."""
-    build = support.Build(new_cache(), tmp_path_factory.mktemp("built"))
-    build.first = build.run()
-    return build
+    own = tmp_path_factory.getbasetemp()
+    # One of xdist's workers builds it for all.
+    note = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "built.pickle"
+    with FileLock(note.with_suffix(".lock")):
+        if not note.exists():
+            build = support.Build(new_cache(), tmp_path_factory.mktemp("built"))
+            build.first = build.run()
+            note.write_bytes(pickle.dumps(build))
+    return pickle.loads(note.read_bytes())
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from jetson_wheels.spec import targets
-from jetson_wheels.system.project import ROOT
+from jetson_wheels.system.project import ROOT, setting
 from jetson_wheels.verify.python import Runtime
 
 FIXTURE = ROOT / "tests/fixture"
@@ -21,6 +21,8 @@ FIXTURE = ROOT / "tests/fixture"
 NUMBER = targets.get("jp62").build_number
 # A target whose wheels run on this machine without QEMU.
 NATIVE = targets.get("x86" if platform.machine() == "x86_64" else "jp70")
+# With this, nox in another checkout uses the environments of this one.
+ENVIRONMENTS = {"JETSON_WHEELS_ENVIRONMENTS": setting("ENVIRONMENTS") or str(ROOT / ".nox")}
 
 
 def run(*command, cwd=None, env=None, ok=True):

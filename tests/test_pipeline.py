@@ -22,7 +22,17 @@ from jetson_wheels.system import wheels
 from jetson_wheels.system.project import ROOT
 from ort_jetson.install.requirements import of_wheel
 from ort_jetson.manifest import Manifest
-from support import NUMBER, Build, checkout_of_fixture, commit_all, copy_checkout, edit, run, tool
+from support import (
+    ENVIRONMENTS,
+    NUMBER,
+    Build,
+    checkout_of_fixture,
+    commit_all,
+    copy_checkout,
+    edit,
+    run,
+    tool,
+)
 
 NAME = f"onnxruntime_gpu-1.21.0+jp62.cuda.{NUMBER}-cp310-cp310-manylinux_2_35_aarch64.whl"
 QUICK = "--no-verify"
@@ -141,7 +151,7 @@ def test_nox_builds_from_a_crlf_checkout_with_a_space_and_no_submodule(fresh, tm
     checkout = checkout_of_fixture(tmp_path / "my checkout", tmp_path / "remote")
     for path in filter(os.path.isfile, checkout.rglob("*")):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    env = {**fresh.env, "JETSON_WHEELS_ENVIRONMENTS": ROOT / ".nox"}
+    env = {**fresh.env, **ENVIRONMENTS}
     # What a user's shell may hold. This pydantic would hide the real one.
     (tmp_path / "ros/pydantic").mkdir(parents=True)
     (tmp_path / "ros/pydantic/__init__.py").touch()

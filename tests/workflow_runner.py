@@ -13,9 +13,8 @@ from pathlib import Path
 import yaml
 
 from github import REPOSITORY
-from jetson_wheels.system.project import ROOT
 from machine_roots import write
-from support import git, run
+from support import ENVIRONMENTS, git, run
 
 
 class Context(dict):
@@ -133,7 +132,7 @@ class Run:
             "GITHUB_SERVER_URL": self.github.url,
             "RUNNER_TEMP": str(home / "temp"),
             "JETSON_WHEELS_CACHE": str(self.new_cache()),
-            "JETSON_WHEELS_ENVIRONMENTS": str(ROOT / ".nox"),
+            **ENVIRONMENTS,
         }
         passed = True
         for step in job["steps"]:

@@ -13,13 +13,16 @@ import pytest
 from conftest import SHARED
 from environments import UV
 from github import GitHub
-from jetson_wheels.provision import kits, locks
+from jetson_wheels.provision import kits, locks, nvidia
 from jetson_wheels.spec import targets
 from jetson_wheels.system.project import ROOT
-from support import checkout_of_fixture, commit_all, edit, git, run, tool
+from machine_roots import write
+from small_files import library
+from support import ENVIRONMENTS, checkout_of_fixture, commit_all, edit, git, run, tool
 from workflow_runner import Run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="its targets are x86-64")
+X86 = targets.get("x86")
 VARIABLES = {"TARGETS": "x86, twin", "INDEX_BRANCH": "index"}
 PUBLISHED = {"plan": "success", "build": "success", "jetson": "skipped", "publish": "success"}
 
@@ -38,36 +41,49 @@ def fork(tmp_path):
     return fork
 
 
-@pytest.fixture
-def runners_cache(fork, kit, new_cache, monkeypatch):
-    """Makes caches that hold only kits. The node tests are cut down to two that the stand-in has."""
-    x86 = targets.get("x86")
-    names = {role: targets.kit_for(role, x86, "x86_64", x86.python) for role in targets.roles(x86)}
-    roles = ("compiler", "sysroot", "python", "nvcc", "cuda", "cudnn", "numpy", "reference")
-    folders = [kit(names[role]) for role in roles]
-    (item,) = locks.read(names["cases"]).downloads
-    with monkeypatch.context() as patch:
+def cut_down(name, fork, change):
+    """Provides a kit by the fork's own, smaller lock."""
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(locks, "ROOT", fork)
-        take = {f"onnx/backend/test/data/node/{name}": name for name in ("test_relu", "test_add")}
-        locks.write(locks.Lock(names["cases"], [replace(item, take=take)]))
-        folders.append(kits.provide(names["cases"], SHARED))
+        locks.write(locks.Lock(name, change(locks.read(name).downloads)))
+        return kits.provide(name, SHARED)
+
+
+@pytest.fixture
+def nvidia_kits(fork, tmp_path):
+    """CUDA's real runtime. The stand-in project calls none of the other 1.2 GB, so those are empty."""
+    folders = []
+    for product, keep in ((nvidia.CUDA, 2), (nvidia.CUDNN, 0)):
+        name = X86.kits[product.key]
+        real = cut_down(name, fork, lambda downloads, keep=keep: downloads[:keep])
+        folder = shutil.copytree(real, tmp_path / "nvidia/kits" / real.name, symlinks=True)
+        for need in nvidia.find(product, folder, X86).missing():
+            if need.startswith("lib"):
+                soname = next(name for name in X86.libraries if name.startswith(f"{need}.so"))
+                write(folder, {f"lib/{soname}": library()})
+            else:
+                major, minor = X86.cudnn.split(".")
+                text = f"#define CUDNN_MAJOR {major}\n#define CUDNN_MINOR {minor}\n"
+                write(folder, {f"include/{need.replace('*', '')}": text})
+        folders.append(folder)
+    return folders
+
+
+@pytest.fixture
+def runners_cache(fork, kit, nvidia_kits, new_cache):
+    """Makes caches that hold only kits. The node tests are cut down to two that the stand-in has."""
+    names = {role: targets.kit_for(role, X86, "x86_64", X86.python) for role in targets.roles(X86)}
+    roles = ("compiler", "sysroot", "python", "nvcc", "numpy", "reference")
+    take = {f"onnx/backend/test/data/node/{name}": name for name in ("test_relu", "test_add")}
+    cases = cut_down(names["cases"], fork, lambda items: [replace(items[0], take=take)])
+    folders = [*(kit(names[role]) for role in roles), *nvidia_kits, cases]
     # The jobs have another home folder, and so not the user's settings for pip.
-    run(
-        sys.executable,
-        "-m",
-        "nox",
-        "-s",
-        "finish",
-        "--",
-        "--help",
-        cwd=ROOT,
-        env={"JETSON_WHEELS_ENVIRONMENTS": ROOT / ".nox"},
-    )
-    return lambda: new_cache(*folders)
+    run(sys.executable, "-m", "nox", "-s", "finish", "--", "--help", cwd=ROOT, env=ENVIRONMENTS)
+    return lambda: new_cache(*folders, usual=("tools", "cmake", "packages"))
 
 
 class Device:
-    def __init__(self, kit, folder, index):
+    def __init__(self, kit, cuda, folder, index):
         self.folder, self.index = folder, index
         run(UV, "venv", "-q", "--python", kit("python-3.12-x86_64") / "bin/python3.12", folder)
         (self.site,) = folder.glob("lib/python*/site-packages")
@@ -75,7 +91,7 @@ class Device:
         self.env = {
             "HOME": folder,
             "PIP_NO_INDEX": "1",
-            "LD_LIBRARY_PATH": kit("cuda-13.0-x86_64") / "lib",
+            "LD_LIBRARY_PATH": cuda / "lib",
         }
 
     def install(self, pyz, *options):
@@ -104,7 +120,9 @@ def versions(names):
     )
 
 
-def test_three_releases_then_an_upgrade_and_a_rollback(fork, runners_cache, kit, tmp_path):
+def test_three_releases_then_an_upgrade_and_a_rollback(
+    fork, runners_cache, nvidia_kits, kit, tmp_path
+):
     gh = kit("gh-on-x86_64") / "bin/gh"
 
     def pushed(github, tag):
@@ -124,10 +142,8 @@ def test_three_releases_then_an_upgrade_and_a_rollback(fork, runners_cache, kit,
         assert len(re.findall(r"\b2 (of 2 )?node tests", first.log)) >= 2, first.log
         assert b"mp11.zip" in github.releases["v1"]["sbom.cdx.json"]
         assert (github.pages / ".nojekyll").exists()
-        device, pyz = (
-            Device(kit, tmp_path / "device", f"{github.url}/pages/"),
-            github.pages / "ort-jetson.pyz",
-        )
+        device = Device(kit, nvidia_kits[0], tmp_path / "device", f"{github.url}/pages/")
+        pyz = github.pages / "ort-jetson.pyz"
         assert device.install(pyz) == "1.21.0+x86.cuda.1"
 
         again = pushed(github, "v1")
