@@ -165,12 +165,13 @@ def _refusals(max_opset: int, max_ir_version: int) -> Iterator[tuple[str, onnx.M
     yield "next-ir", _model(plain, max_opset, max_ir_version + 1), f"IR version: {max_ir_version}"
 
 
-def write(folder: Path, max_opset: int, max_ir_version: int) -> None:
+def write(folder: Path, max_opset: int, max_ir_version: int, *, fuses_convs: bool = False) -> None:
     """The limits are the manifest's, so a wheel that claims more or less than it loads fails."""
     for opset in range(BASE_OPSET + 1, max_opset + 1):
         for name, text in FUSED.items():
             case = folder / f"{name}-{opset}"
-            _write(case, _model(text, opset, max_ir_version), runs_like="twin.onnx")
+            uses = ["CudaFusedConv"] if fuses_convs and name == "convolutions" else []
+            _write(case, _model(text, opset, max_ir_version), runs_like="twin.onnx", uses=uses)
             onnx.save(_model(text, BASE_OPSET, 8), case / "twin.onnx")
     for name, text in NESTED.items():
         for opset in sorted({NESTED_OPSET, max_opset}):

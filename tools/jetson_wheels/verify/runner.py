@@ -194,6 +194,7 @@ def _run(folder: Path, provider: str, case: dict[str, Any], result: dict[str, An
         twin.run(None, feeds)
         ours, theirs = _operators_run(session), _operators_run(twin)
         assert ours == theirs, f"it runs as {ours}, and its twin as {theirs}"
+        assert set(case.get("uses", [])) <= set(ours), f"it runs as {ours}, without {case['uses']}"
     wanted = case.get("prints", "")
     assert wanted in _printed(), f"ORT did not print {wanted}"
 

@@ -24,6 +24,7 @@ from .seeded import attention, experts, networks, search
 from .seeded.graph import Case
 
 BRIDGE = "private-bridge.patch"
+FUSED_CONVS = "fused-convolution.patch"
 
 
 def basic(folder: Path, wheel: Path, *, gpu: bool) -> list[Stage]:
@@ -84,14 +85,16 @@ def _beside_another(folder: Path, runtime: Runtime) -> None:
 def patched(folder: Path, wheel: Path, runtime: Runtime, *, gpu: bool) -> Iterator[Stage]:
     """What the wheel's manifest says that its patches add. It needs `basic`'s cases."""
     manifest = _manifest(wheel)
+    patches = manifest.build.get("patches", {}) if manifest else {}
     if manifest and manifest.max_opset and manifest.max_ir_version:
-        opsets.write(folder / "opsets", manifest.max_opset, manifest.max_ir_version)
+        limits = manifest.max_opset, manifest.max_ir_version
+        opsets.write(folder / "opsets", *limits, fuses_convs=gpu and FUSED_CONVS in patches)
         names = [case.name for case in (folder / "opsets").iterdir()]
         # CUDA has no ai.onnx.ml, and a loop counts on the CPU.
         shared = {n: "partial" for n in names if n.startswith(("machine-learning", "loop"))}
         claim = "models of newer opsets fuse, run or are refused as they must"
         yield Stage("opsets", CUDA if gpu else CPU, claim, floor=shared)
-    if manifest and CUDA in manifest.providers and BRIDGE in manifest.build.get("patches", {}):
+    if manifest and CUDA in manifest.providers and BRIDGE in patches:
         _beside_another(folder, runtime)
         claim = f"models {'run' if gpu else 'load'} beside another ONNX Runtime"
         yield Stage("neighbour", CUDA, claim, without_gpu=not gpu)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .convolutions import operands
-from .draw import HALVES, Draw, covers, ints, wide
+from .convolutions import Window, convolved, operands
+from .draw import HALVES, Array, Draw, covers, ints, wide
 from .elementwise import gelu
 from .norms import standardised
 
@@ -34,6 +34,51 @@ def convolutions(d: Draw) -> None:
         else:
             last, y = d.op(step, last), y.clip(0) if step == "Relu" else 1 / (1 + np.exp(-y))
     d.answer, d.slack = [y], 8
+    d.either_layout()
+    d.options["fuse_conv_bias"] = d.pick("0", "0", "0", "1")
+
+
+def _activated(d: Draw, last: str, y: Array) -> tuple[str, Array]:
+    kind = d.pick("", "Relu", "Relu", "Clip", "LeakyRelu", "HardSigmoid", "HardSwish", "Mul")
+    if kind == "Clip":
+        return d.op(kind, last, _number(d, -0.5), _number(d, 1)), y.clip(-0.5, 1)
+    if kind == "Mul":
+        return d.op(kind, last, d.op("Sigmoid", last)), y / (1 + np.exp(-y))
+    if kind == "LeakyRelu":
+        alpha = d.maybe(0.25)
+        return d.op(kind, last, alpha=alpha), np.where(y < 0, y * (alpha or 0.01), y)
+    if kind == "HardSigmoid":
+        beta = d.maybe(0.25)
+        return d.op(kind, last, beta=beta), (0.2 * y + (beta or 0.5)).clip(0, 1)
+    if kind == "HardSwish":
+        return d.op(kind, last), y * (y / 6 + 0.5).clip(0, 1)
+    return (d.op(kind, last), y.clip(0)) if kind else (last, y)
+
+
+@covers("FusedResiduals", HALVES, 14, weight=6)
+def residuals(d: Draw) -> None:
+    """Convolutions that keep the shape, so that any earlier tensor can be added to one."""
+    rank, channels = d.pick(1, 2, 2, 2, 3), d.pick(1, 3, 4, 8, 16)
+    x = d.values([d.between(1, 2), channels, *d.several(rank, 1, 6)])
+    made = [(d.input(x), wide(x)[0])]
+    for _ in range(d.between(1, 3)):
+        (last, y), size, group = made[-d.between(1, len(made))], d.pick(1, 3), d.pick(1, channels)
+        w = Window([], [size] * rank, [1] * rank, [1] * rank, [(size // 2, size // 2)] * rank, None)
+        shape = [channels, channels // group, *w.kernel]
+        weights, bias = d.values(shape, np.prod(shape[1:]) ** -0.5), d.maybe(d.values([channels]))
+        given = d.constant(weights), None if bias is None else d.constant(bias)
+        last = d.op("Conv", last, *given, group=group, **w.attributes(d))
+        y = convolved(y, weights, bias, group, w)
+        # A convolution with a second reader must keep its own output.
+        made += [(last, y)] if d.chance(0.2) else []
+        if d.chance(0.7):
+            name, other = d.pick(*made)
+            last, y = d.op("Add", *d.pick((last, name), (name, last))), y + other
+        made.append(_activated(d, last, y))
+    d.outputs = [name for name, _ in made[1:] if name == made[-1][0] or d.chance(0.3)]
+    d.outputs = list(dict.fromkeys(d.outputs))
+    d.answer, d.slack, d.scale = [dict(made)[name] for name in d.outputs], 8, 2
+    d.batched = True
     d.either_layout()
     d.options["fuse_conv_bias"] = d.pick("0", "0", "0", "1")
 

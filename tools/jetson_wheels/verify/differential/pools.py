@@ -93,6 +93,7 @@ def whole(d: Draw) -> None:
     sizes = d.several(rank, 1, d.pick(3, (600, 30, 9)[rank - 1]))
     x = d.values([d.between(1, 2) * d.chance(0.97), d.pick(1, 2, 3, 8), *sizes])
     p = d.pick(1, 2, 3)
+    x = d.sprinkle(x, -np.inf, probability=0.2 * (d.operator == "GlobalMaxPool"))
     d.node(x, p=p if d.operator == "GlobalLpPool" else None)
     rows = x.astype(np.float64).reshape(*x.shape[:2], math.prod(sizes))
     folded = {"Average": rows.mean(2), "Max": rows.max(2), "Lp": np.linalg.norm(rows, p, 2)}

@@ -40,8 +40,10 @@ def _sizes(d: Draw) -> tuple[int, int, int, int]:
 @microsoft("MultiHeadAttention", HALVES, 4)
 def multi_head(d: Draw) -> None:
     (batch, heads, new, size), past = _sizes(d), d.pick(0, 0, 3, 8)
-    causal = d.flag()
-    keys, value_size = (new, size) if past or causal else (d.between(1, 16), d.pick(size, 8))
+    # The fused kernels change at head sizes of 64 and 128, for V as well as for Q.
+    causal, size = d.flag(), d.pick(size, size, size, 96, 160)
+    other = d.between(1, 16), d.pick(size, 8, 8, 72)
+    keys, value_size = (new, size) if past or causal else other
     shapes = (new, size), (keys, size), (keys, value_size)
     qkv = [d.values([batch, length, heads * each]) for length, each in shapes]
     biases = [d.values(x.shape[2:], 0.5) for x in qkv] if d.chance() else []
