@@ -59,7 +59,8 @@ def _gpu(plan: Plan) -> dict[str, object]:
         # Machine code alone: PTX would only be compiled again for the same GPU.
         "CMAKE_CUDA_ARCHITECTURES": ";".join(f"{sm}-real" for sm in plan.sms),
         # The static runtime at hand is the server build, which must not enter the wheel.
-        "CMAKE_CUDA_FLAGS": "-cudart=shared -w",
+        # Files in the usual temporary folder have a process id in their names, which is kept.
+        "CMAKE_CUDA_FLAGS": "-cudart=shared -w --objdir-as-tempdir",
         "CMAKE_CUDA_RUNTIME_LIBRARY": "Shared",
         **_of_line(plan, "gpu"),
         **(_of_line(plan, "tensorrt") if plan.label.tensorrt else {}),

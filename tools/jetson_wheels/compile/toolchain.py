@@ -13,10 +13,11 @@ from ..provision import nvidia
 from ..system import files, processes
 from ..system.errors import BuildError
 from ..system.project import ROOT, read_text
+from . import nvcc_step
 
 NVCC_PROFILE = """\
 TOP = $(_HERE_)/..
-CICC_PATH = $(TOP)/nvvm/bin
+CICC_PATH = $(TOP)/steps
 NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice
 PATH += $(CICC_PATH):$(_HERE_):
 INCLUDES += "-I$(TOP)/include" $(_SPACE_)
@@ -98,6 +99,10 @@ def _cuda(plan: Plan, view: Path) -> None:
     files.link_folder(view / "bin", programs)
     files.write(view / "bin/nvcc.profile", NVCC_PROFILE)
     files.link(view / "nvvm", toolkit / "nvvm")
+    files.write(view / "nvcc_step.py", read_text(Path(nvcc_step.__file__)))
+    for name, real in (("cudafe++", "bin/cudafe++"), ("cicc", "nvvm/bin/cicc")):
+        python = '"$top/../toolchain/bin/python" -IS'
+        script(view / "steps" / name, f'{python} "$top/nvcc_step.py" "$top/{real}"')
 
 
 def nvcc_banner(plan: Plan) -> str:
