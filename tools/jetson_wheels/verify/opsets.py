@@ -1,6 +1,6 @@
 """Cases for the opsets that the patches add: what must fuse, what must load, and what must not."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +71,34 @@ FUSED = {
             shrunk = Mul (scores, half)
             y = Softmax (shrunk)
         }""",
+    "attention": """
+        (float[2,5,16] x, float[2,1,1,5] mask, float[16,48] const_w, float[48] const_b) => (y) {
+            heads = Constant <value_ints = [2, 5, 3, 2, 8]> ()
+            ones = Constant <value_ints = [1, 1, 1]> ()
+            first = Constant <value_ints = [0]> ()
+            half = Constant <value_float = 0.5> ()
+            product = MatMul (x, const_w)
+            linear = Add (product, const_b)
+            packed = Reshape (linear, heads)
+            by_head = Transpose <perm = [2, 0, 3, 1, 4]> (packed)
+            q1, k1, v1 = Split (by_head, ones)
+            q = Squeeze (q1, first)
+            k = Squeeze (k1, first)
+            v = Squeeze (v1, first)
+            swapped = Transpose <perm = [0, 1, 3, 2]> (k)
+            scores = MatMul (q, swapped)
+            shrunk = Mul (scores, half)
+            masked = Add (shrunk, mask)
+            weights = Softmax (masked)
+            mixed = MatMul (weights, v)
+            y = Transpose <perm = [0, 2, 1, 3]> (mixed)
+        }""",
+}
+# The node that a patch must make on CUDA, and the model that it makes it in.
+MADE_BY_PATCHES = {
+    "fused-convolution.patch": ("CudaFusedConv", "convolutions"),
+    "fused-linear.patch": ("CudaFusedLinear", "attention"),
+    "fused-attention.patch": ("CudaFusedAttention", "attention"),
 }
 NESTED = {
     "branches": """
@@ -165,12 +193,13 @@ def _refusals(max_opset: int, max_ir_version: int) -> Iterator[tuple[str, onnx.M
     yield "next-ir", _model(plain, max_opset, max_ir_version + 1), f"IR version: {max_ir_version}"
 
 
-def write(folder: Path, max_opset: int, max_ir_version: int, *, fuses_convs: bool = False) -> None:
+def write(folder: Path, max_opset: int, max_ir_version: int, patches: Container[str] = ()) -> None:
     """The limits are the manifest's, so a wheel that claims more or less than it loads fails."""
+    made = [fusion for patch, fusion in MADE_BY_PATCHES.items() if patch in patches]
     for opset in range(BASE_OPSET + 1, max_opset + 1):
         for name, text in FUSED.items():
             case = folder / f"{name}-{opset}"
-            uses = ["CudaFusedConv"] if fuses_convs and name == "convolutions" else []
+            uses = [node for node, model in made if model == name]
             _write(case, _model(text, opset, max_ir_version), runs_like="twin.onnx", uses=uses)
             onnx.save(_model(text, BASE_OPSET, 8), case / "twin.onnx")
     for name, text in NESTED.items():

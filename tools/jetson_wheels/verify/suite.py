@@ -24,7 +24,7 @@ from .seeded import attention, experts, networks, search
 from .seeded.graph import Case
 
 BRIDGE = "private-bridge.patch"
-FUSED_CONVS = "fused-convolution.patch"
+FUSED_ATTENTION = "fused-attention.patch"
 
 
 def basic(folder: Path, wheel: Path, *, gpu: bool) -> list[Stage]:
@@ -87,8 +87,11 @@ def patched(folder: Path, wheel: Path, runtime: Runtime, *, gpu: bool) -> Iterat
     manifest = _manifest(wheel)
     patches = manifest.build.get("patches", {}) if manifest else {}
     if manifest and manifest.max_opset and manifest.max_ir_version:
+        acting = {
+            name for name in patches if name != FUSED_ATTENTION or _has_efficient(runtime.target)
+        }
         limits = manifest.max_opset, manifest.max_ir_version
-        opsets.write(folder / "opsets", *limits, fuses_convs=gpu and FUSED_CONVS in patches)
+        opsets.write(folder / "opsets", *limits, acting if gpu else ())
         names = [case.name for case in (folder / "opsets").iterdir()]
         # CUDA has no ai.onnx.ml, and a loop counts on the CPU.
         shared = {n: "partial" for n in names if n.startswith(("machine-learning", "loop"))}

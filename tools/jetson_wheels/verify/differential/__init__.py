@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     conversions,
     convolutions,
     elementwise,
+    exported,
     fourier,
     fusions,
     indexing,

@@ -19,6 +19,13 @@ SEEDED = [
     "Sampling",
     "SparseAttention",
 ]
+# Only the optimiser makes these nodes, from the cases of the generator that is named.
+FUSED = {
+    "CudaFusedAttention": "FusedAttention",
+    "CudaFusedConv": "FusedResiduals",
+    "CudaFusedLinear": "FusedLinears",
+    "CudaNhwcFusedConv": "FusedResiduals",
+}
 UNTESTED = {
     "MemcpyFromHost": "ORT adds it itself, wherever a case's nodes are on both providers",
     "MemcpyToHost": "the same",
@@ -29,4 +36,5 @@ UNTESTED = {
 
 def uncovered(registered: Iterable[str]) -> list[str]:
     seeded = {f"{MICROSOFT}.{name}" for name in SEEDED}
-    return sorted(set(registered) - GENERATORS.keys() - seeded - UNTESTED.keys())
+    fused = {f"{MICROSOFT}.{name}" for name, source in FUSED.items() if source in GENERATORS}
+    return sorted(set(registered) - GENERATORS.keys() - seeded - fused - UNTESTED.keys())

@@ -1,0 +1,106 @@
+"""A transformer's layers as exporters spell them out, which the patches fuse on CUDA."""
+
+import numpy as np
+
+from .draw import HALVES, Array, Draw, covers, ints, wide
+
+BY_HEAD, SWAPPED = [0, 2, 1, 3], [0, 1, 3, 2]
+
+
+@covers("FusedLinears", HALVES, 13, weight=5)
+def linears(d: Draw) -> None:
+    """cuBLASLt takes the sizes that are multiples of 8."""
+    size = d.pick(1, 3, 8, 8, 16, 20, 72)
+    x = d.values([*d.shape(0, 3), size][-4:] if d.chance(0.2) else [*d.several(2, 1, 9), size])
+    made = [(d.input(x), wide(x)[0])]
+    for _ in range(d.between(1, 3)):
+        (last, y), outputs = d.pick(*made), d.pick(size, size, size, 1, 8, 33)
+        weights = d.values([y.shape[-1], outputs], y.shape[-1] ** -0.5)
+        bias = d.values(d.pick([outputs], [outputs], [outputs], [1]))
+        terms = d.op("MatMul", last, d.constant(weights)), d.constant(bias)
+        last, y = d.op("Add", *d.pick(terms, terms[::-1])), y @ wide(weights)[0] + bias
+        name, other = d.pick(*made)
+        if other.shape == y.shape and d.chance(0.7):
+            last, y = d.op("Add", *d.pick((last, name), (name, last))), y + other
+        made.append((last, y))
+    d.outputs = [name for name, _ in made[1:] if name == last or d.chance(0.3)]
+    d.answer, d.slack, d.scale = [dict(made)[name] for name in d.outputs], 8, 2
+    d.batched = x.ndim > 1
+
+
+def _list(d: Draw, *numbers: int) -> str:
+    return d.constant(ints(numbers))
+
+
+def _apart(d: Draw, x: Array) -> str:
+    """From [batch, tokens, heads, size], as a linear layer gives it."""
+    flat = d.input(x.reshape(*x.shape[:2], x.shape[2] * x.shape[3]))
+    return d.op("Transpose", d.op("Reshape", flat, _list(d, 0, 0, *x.shape[2:])), perm=BY_HEAD)
+
+
+def _unpacked(d: Draw, q: Array, k: Array, v: Array) -> list[str]:
+    """From one tensor, in each way that `unbind` and indexing are exported."""
+    packed = np.stack([q, k, v], 2)
+    flat = d.input(packed.reshape(*q.shape[:2], -1))
+    whole = d.op("Reshape", flat, _list(d, 0, 0, *packed.shape[2:]))
+    whole, kind = d.op("Transpose", whole, perm=[2, 0, 3, 1, 4]), d.pick("Gather", "Slice", "Split")
+    if kind == "Gather":
+        return [d.op(kind, whole, d.constant(ints(n))) for n in (0, 1, d.pick(2, -1))]
+    if kind == "Slice":
+        parts = [d.op(kind, whole, _list(d, n), _list(d, n + 1), _list(d, 0)) for n in range(3)]
+    else:
+        parts = d.add(kind, [whole, _list(d, 1, 1, 1)], 3)
+    return [d.op("Squeeze", part, _list(d, 0)) for part in parts]
+
+
+def _swapped(d: Draw, k: str) -> str:
+    if d.chance():
+        return d.op("Transpose", k, perm=SWAPPED)
+    shape, far = d.op("Shape", k), np.iinfo(np.int64)
+    bounds = (far.min, -2), (-2, -1), (-1, far.max)
+    outer, tokens, size = (d.op("Slice", shape, _list(d, a), _list(d, b)) for a, b in bounds)
+    flat = d.op("Reshape", k, d.op("Concat", _list(d, -1), tokens, size, axis=0))
+    flat = d.op("Transpose", flat, perm=[0, 2, 1])
+    return d.op("Reshape", flat, d.op("Concat", outer, size, tokens, axis=0))
+
+
+def _mask(d: Draw, shape: list[int]) -> Array:
+    mask = d.values([*d.narrower(shape[:3]), d.pick(1, *[shape[3]] * 5)])
+    # Under a finite number, a row that is wholly hidden is only rounding error in fp16.
+    lowest = np.finfo(np.float32).min if d.dtype == np.float32 else -np.inf
+    hidden = d.numbers.random(mask.shape) < d.pick(0, 0.3, 0.9)
+    return np.where(hidden, d.pick(lowest, -np.inf), mask).astype(d.dtype)
+
+
+@covers("FusedAttention", HALVES, 13, weight=8)
+def attention(d: Draw) -> None:
+    batch, heads, size = d.between(1, 3), d.pick(1, 2, 2, 3, 4), d.pick(4, 8, 8, 16, 32, 64, 72)
+    queries, packed = d.pick(1, 2, 5, 8, 33, 65), d.chance(0.4)
+    keys = queries if packed else d.pick(queries, 1, 7, 16, 70, 130)
+    # K and V may serve every query of the batch.
+    shared = batch if packed else d.pick(batch, batch, 1)
+    q, k = d.values([batch, queries, heads, size]), d.values([shared, keys, heads, size])
+    v = d.values([shared, keys, heads, size if packed else d.pick(size, size, 8, 128)])
+    first, second, third = _unpacked(d, q, k, v) if packed else (_apart(d, x) for x in (q, k, v))
+    cached, second = second, _swapped(d, second)
+
+    factor = np.array(d.pick(0.25, 0.5, -0.5), d.dtype)
+    if d.chance():
+        last = d.op("MatMul", *(d.op("Mul", x, d.constant(factor)) for x in (first, second)))
+    else:
+        last = d.op("Div", d.op("MatMul", first, second), d.constant(1 / factor**2))
+    q, k, v = (x.transpose(BY_HEAD) for x in wide(q, k, v))
+    scores = q @ k.transpose(SWAPPED) * float(factor) ** 2
+    if d.chance(0.6):
+        mask = _mask(d, list(scores.shape))
+        terms = last, d.input(mask)
+        last, scores = d.op("Add", *d.pick(terms, terms[::-1])), scores + mask
+    last, weights = d.op("Softmax", last), np.exp(scores - scores.max(-1, keepdims=True))
+    weights /= weights.sum(-1, keepdims=True)
+    if d.chance():
+        last = d.op("Where", d.op("IsNaN", last), d.constant(np.zeros((), d.dtype)), last)
+        weights = np.nan_to_num(weights)
+    d.op("Transpose", d.op("MatMul", last, third), perm=BY_HEAD)
+    d.answer, d.slack, d.scale = [(weights @ v).transpose(BY_HEAD)], 8, 2
+    if d.chance(0.2):
+        d.outputs, d.answer = [*d.outputs, cached], [*d.answer, k]
