@@ -77,12 +77,23 @@ def test_no_compile_line_names_the_checkout_or_its_environment(built):
     assert sys.prefix not in rules
 
 
-def test_another_checkout_and_cache_give_the_same_bytes_without_compiling(built, fresh, tmp_path):
+def test_another_checkout_and_cache_give_the_same_bytes_with_or_without_ccache(
+    built, fresh, tmp_path
+):
+    def compiles_for_the_same_files():
+        fresh.run(QUICK)
+        for path in filter(os.path.isfile, built.out.rglob("*")):
+            assert (fresh.out / path.relative_to(built.out)).read_bytes() == path.read_bytes(), path
+        return {output for output in costs.measured(fresh.folder) if output.endswith(".o")}
+
     fresh.root = copy_checkout(tmp_path / "clone")
-    fresh.run(QUICK)
-    assert [output for output in costs.measured(fresh.folder) if output.endswith(".o")] == []
-    for path in filter(os.path.isfile, built.out.rglob("*")):
-        assert (fresh.out / path.relative_to(built.out)).read_bytes() == path.read_bytes(), path
+    assert compiles_for_the_same_files() == set()
+
+    fresh.env["JETSON_WHEELS_CCACHE_DIR"] = tmp_path / "empty"
+    objects = list((fresh.folder / "ort").glob("CMakeFiles/*.dir/**/*.cu.o"))
+    for path in objects:
+        path.unlink()
+    assert len(compiles_for_the_same_files()) == len(objects) == 2
 
 
 def test_only_what_changed_is_rebuilt(fresh, kit):
