@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -43,6 +44,8 @@ def parser() -> argparse.ArgumentParser:
         "doctor", "find out whether ONNX Runtime runs on the GPU, or why not", json=True
     )
     warmup = command("warmup", "build and cache TensorRT's engine, and time a model", json=True)
+    tune = command("tune", "find and keep the best way to run a model on this GPU", json=True)
+    run = command("run", "run a Python program with the engine cache and the tuned settings")
     convert = command("convert", "copy a model, with an older opset or IR version")
 
     for sub, needs in ((detect, ""), (install, "; needs --dry-run")):
@@ -84,7 +87,10 @@ def parser() -> argparse.ArgumentParser:
         action="store_true",
         help="for CI with no GPU or CUDA: exit 5 if MODEL would leave work on the CPU",
     )
+    _model_options(warmup, tune, run)
     _warmup_options(warmup)
+    _tune_options(tune)
+    _run_options(run)
     convert.add_argument("model", type=Path, metavar="MODEL", help="an .onnx file")
     convert.add_argument("copy", type=Path, metavar="COPY", help="the file to write")
     convert.add_argument("--opset", type=_positive, metavar="N", help="18 or higher")
@@ -92,20 +98,48 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _model_options(
+    warmup: argparse.ArgumentParser, tune: argparse.ArgumentParser, run: argparse.ArgumentParser
+) -> None:
+    for sub in (warmup, tune, run):
+        default = "default: $ORT_JETSON_CACHE, or ~/.cache/ort-jetson"
+        sub.add_argument("--cache", metavar="DIR", help=default)
+    for add in (warmup.add_argument, tune.add_argument):
+        add("model", type=Path, metavar="MODEL", help="an .onnx file")
+        for option, kind, metavar, summary in (
+            ("--shape", _shape, "INPUT=SHAPE", "1x3x640x640, or MIN:MAX, or MIN:OPTIMAL:MAX"),
+            ("--input", _input, "INPUT=FILE", "a .npy file of real values (default: seeded ones)"),
+            ("--option", _option, "KEY=VALUE", "any option of the TensorRT or CUDA provider"),
+        ):
+            add(option, type=kind, action="append", default=[], metavar=metavar, help=summary)
+
+
 def _warmup_options(warmup: argparse.ArgumentParser) -> None:
     add = warmup.add_argument
-    add("model", type=Path, metavar="MODEL", help="an .onnx file")
     add("--fp16", action="store_true", help="let TensorRT use half precision")
     add("--int8", action="store_true", help="let TensorRT use int8")
     add("--dla-core", type=int, metavar="N", help="run on this DLA core; needs --fp16 or --int8")
-    add("--cache", metavar="DIR", help="default: $ORT_JETSON_CACHE, or ~/.cache/ort-jetson")
     add("--runs", type=_positive, default=50, metavar="N", help="timed runs (default: %(default)s)")
-    for option, kind, metavar, summary in (
-        ("--shape", _shape, "INPUT=SHAPE", "1x3x640x640, or MIN:MAX, or MIN:OPTIMAL:MAX"),
-        ("--option", _option, "KEY=VALUE", "any option of the TensorRT or CUDA provider"),
-        ("--provider", str, "NAME", "tensorrt, cuda or cpu (default: all that the wheel has)"),
-    ):
-        add(option, type=kind, action="append", default=[], metavar=metavar, help=summary)
+    summary = "tensorrt, cuda or cpu (default: all that the wheel has)"
+    add("--provider", action="append", default=[], metavar="NAME", help=summary)
+
+
+def _tune_options(tune: argparse.ArgumentParser) -> None:
+    add = tune.add_argument
+    add("--fp16", action="store_true", help="also try half precision")
+    add("--goal", choices=("speed", "memory"), default="speed", help="default: %(default)s")
+    summary = "when to stop and keep the best so far (default: %(default)s)"
+    add("--budget", type=_positive, default=900, metavar="SECONDS", help=summary)
+    summary = "the largest difference from fp32 (default: 0.005, or 0.02 with --fp16)"
+    add("--tolerance", type=_share, metavar="SHARE", help=summary)
+
+
+def _run_options(run: argparse.ArgumentParser) -> None:
+    add = run.add_argument
+    add("--gpu", action="store_true", help="also move the sessions that ask for the CPU")
+    add("--fp16", action="store_true", help="allow half precision")
+    add("-m", dest="module", action="store_true", help="PROGRAM is a module, as for python -m")
+    add("program", nargs=argparse.REMAINDER, metavar="PROGRAM", help="a script and its arguments")
 
 
 def _folder(text: str) -> Path:
@@ -118,6 +152,20 @@ def _positive(text: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
         raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
     return int(text)
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text} is not a number above 0 and up to 1, such as 0.01")
+
+
+def _input(text: str) -> tuple[str, str]:
+    name, _, file = text.partition("=")
+    if not (name and file):
+        raise argparse.ArgumentTypeError(f"{text} is not like images=frame.npy")
+    return name, os.path.expanduser(file)
 
 
 def _shape(text: str) -> tuple[str, list[list[int]]]:

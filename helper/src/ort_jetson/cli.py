@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import tempfile
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Sequence
 
@@ -26,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         grammar.error("doctor --placement-only needs a MODEL")
     if options.command == "convert" and not (options.opset or options.ir_version):
         grammar.error("convert needs --opset or --ir-version")
+    if options.command == "run":  # the signals, exceptions and exit code are the program's
+        return _run(options, grammar)
     # So that `docker stop` or a dropped ssh connection also puts the environment back.
     # Windows, where `pin` may run, has no SIGHUP.
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
@@ -127,12 +129,37 @@ def _warmup(options: Namespace) -> Exit:
     shapes, extra = dict(options.shape), dict(options.option)
     settings = Settings(options.fp16, options.int8, options.dla_core, shapes, extra, options.cache)
     providers = list(dict.fromkeys(map(provider_name, options.provider)))
-    timings = warmup.warm_up(options.model, settings, providers, options.runs)
+    timings = warmup.warm_up(options.model, settings, providers, options.runs, dict(options.input))
     if options.json:
         print(json.dumps({"providers": [asdict(timing) for timing in timings]}, indent=2))
     else:
         print(printable(warmup.table(timings)))
     return warmup.exit_code(timings)
+
+
+def _tune(options: Namespace) -> Exit:
+    from .inference.settings import Settings
+    from .tune import tune
+
+    shapes, extra, files = dict(options.shape), dict(options.option), dict(options.input)
+    settings = Settings(options.fp16, shapes=shapes, options=extra, cache=options.cache)
+    report = tune(options.model, settings, files, options.goal, options.budget, options.tolerance)
+    print(json.dumps(report.to_dict(), indent=2) if options.json else printable(report.to_text()))
+    return Exit.OK
+
+
+def _run(options: Namespace, grammar: ArgumentParser) -> Exit:
+    from .run import Takeover, prepare
+
+    words = options.program[options.program[:1] == ["--"] :]
+    if not words:
+        grammar.error("run needs a PROGRAM")
+    try:
+        start = prepare(Takeover(options.gpu, options.fp16, options.cache), words, options.module)
+    except Error as error:
+        grammar.error(str(error))
+    start()
+    return Exit.OK
 
 
 def _convert(options: Namespace) -> Exit:
@@ -149,5 +176,6 @@ _COMMANDS = {
     "pin": _pin,
     "doctor": _doctor,
     "warmup": _warmup,
+    "tune": _tune,
     "convert": _convert,
 }

@@ -21,11 +21,16 @@ def of_placement(loaded: Loaded) -> str | None:
     return None
 
 
-def of_settings(loaded: Loaded, settings: Settings, model: Model) -> Iterator[str]:
+def of_settings(
+    loaded: Loaded, settings: Settings, model: Model, tuned: bool = False
+) -> Iterator[str]:
     survey = loaded.survey
     if not (loaded.nodes.get(TENSORRT) if loaded.nodes else loaded.entry):
-        if settings.fp16:
-            yield "fp16 has no effect, as TensorRT runs none of the model; convert the model itself"
+        if settings.fp16 and not tuned:
+            yield (
+                "fp16 has no effect, as TensorRT runs none of the model; "
+                "`ort-jetson tune --fp16` brings it to CUDA"
+            )
         return
     if dynamic := settings.unshaped(model):
         yield (

@@ -1,8 +1,9 @@
-"""How far a GPU's outputs are from the CPU's."""
+"""How far one run's outputs are from another's."""
 
 from __future__ import annotations
 
 import importlib
+import math
 from typing import Any, Sequence
 
 from ..errors import ProviderError
@@ -23,6 +24,31 @@ def largest_difference(
             continue
         largest = largest if inner is None else max(largest or 0.0, inner)
     return largest
+
+
+def relative_difference(got: Any, wanted: Any) -> float:
+    """The worst of the outputs. Infinity if a shape differs, or a number has been lost.
+
+    For floats it is the largest error over the largest value, and otherwise the share that differ.
+    """
+    numpy = importlib.import_module("numpy")
+    if isinstance(wanted, dict):
+        got, wanted = [got.get(key) for key in wanted], list(wanted.values())
+    if isinstance(wanted, list):
+        pairs = map(relative_difference, got, wanted)
+        return max(pairs, default=0.0) if len(got) == len(wanted) else math.inf
+    got, wanted = numpy.asarray(got), numpy.asarray(wanted)
+    if got.shape != wanted.shape or got.dtype != wanted.dtype:
+        return math.inf
+    if wanted.dtype.kind != "f":
+        return float(numpy.count_nonzero(got != wanted) / max(wanted.size, 1))
+    finite = numpy.isfinite(wanted)
+    if (numpy.isfinite(got) != finite).any():
+        return math.inf
+    if not finite.all():
+        got, wanted = got[finite], wanted[finite]
+    error = numpy.abs(numpy.subtract(got, wanted, dtype=numpy.result_type(wanted, "float32")))
+    return float(error.max(initial=0)) / (float(numpy.abs(wanted).max(initial=0)) or 1.0)
 
 
 def _difference(numpy: Any, name: str, got: Any, wanted: Any) -> float | None:

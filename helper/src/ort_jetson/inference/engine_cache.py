@@ -25,9 +25,10 @@ _ADDRESSES = ("user_compute_stream", "gpu_external_")
 _TIMINGS = "*.timing"
 
 
-def default_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get(FOLDER_VARIABLE) or Path(base, "ort-jetson"))
+def folder(given: str | None) -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    cache = given or os.environ.get(FOLDER_VARIABLE) or Path(base, "ort-jetson")
+    return Path(os.path.abspath(os.path.expanduser(cache)))
 
 
 def describe(

@@ -5,6 +5,8 @@ A chain is first surveyed in a child process. Once that is noted, only this proc
 
 from __future__ import annotations
 
+import copy
+import ctypes
 import hashlib
 import os
 import platform
@@ -13,7 +15,7 @@ import weakref
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Collection, Sequence
+from typing import Any, Collection, Mapping, Sequence
 
 from ..board import driver
 from ..board.libraries import DEFECT_WORDS, Libraries
@@ -51,13 +53,53 @@ class Loader:
         self.model = onnx_file.read(source)
         settings.check(self.model)
         onnx_file.check_weights(source, self.model)
-        self._source, self._settings = source, settings
+        self.source, self.settings = source, settings
         self._ort = runtime.load()
         self._copy = runtime.installed(self._ort)
-        self._options = runtime.session_options(self._ort, options)
-        cache = Path(settings.cache) if settings.cache else engine_cache.default_folder()
-        self._notes = Notes(Path(os.path.abspath(os.path.expanduser(cache))))
+        self.options = runtime.session_options(self._ort, options)
+        self.notes = Notes(engine_cache.folder(settings.cache))
         self.available: list[str] = self._ort.get_available_providers()
+        # Options that do not move nodes, and so are no part of a survey or a key.
+        self._speed: Chain = {CUDA: {}, TENSORRT: {}}
+        if any(None in sizes for sizes in self.model.inputs.values()):
+            # cuDNN searches again at every new shape, and its default search is slow.
+            self._speed[CUDA]["cudnn_conv_algo_search"] = "HEURISTIC"
+
+    @property
+    def files(self) -> list[Path]:
+        """The model's, and then those of its external data."""
+        if isinstance(self.source, bytes):
+            return []
+        return [self.source, *(self.source.parent / name for name in self.model.external_data)]
+
+    @property
+    def patches(self) -> Collection[str]:
+        """Those that the wheel was built with, if it is ours."""
+        manifest = self._copy.manifest
+        return list(manifest.build.get("patches", ())) if manifest else []
+
+    def varied(
+        self, source: Path | None = None, options: Mapping[str, str] | None = None, stream: int = 0
+    ) -> Loader:
+        """For another form of the model, more options of CUDA's, or a stream of ours.
+
+        The caller's own options still come first.
+        """
+        other = copy.copy(self)
+        if source:
+            other.source, other.model = source, onnx_file.read(source)
+        elif isinstance(self.source, Path):  # it may load after the program has changed folder
+            other.source = self.source.absolute()
+        lent = {"user_compute_stream": str(stream)} if stream else {}
+        other._speed = {CUDA: {**self._speed[CUDA], **(options or {}), **lent}, TENSORRT: lent}
+        return other
+
+    def name_source(self, session: Any) -> None:
+        """`set_providers` loads the model again, and must get the caller's own."""
+        if isinstance(self.source, bytes):
+            session._model_path, session._model_bytes = None, self.source
+        else:
+            session._model_path = str(self.source)
 
     def load(self, providers: Sequence[str], required: Collection[str] = ()) -> Loaded:
         """A session in which the first of `providers` is alive, and the GPU has nodes."""
@@ -67,37 +109,34 @@ class Loader:
             raise ProviderError(f"this onnxruntime was built without {providers[0]}")
         neighbours.refuse_another_runtime(self._copy.package)
         chain = {
-            name: self._settings.provider_options(name, self.model)
+            name: self.settings.provider_options(name, self.model)
             for name in providers
             if name in self.available
         }
         if TENSORRT in chain:
             return self._load_with_engines(chain, required)
         note = ["survey", self.key(chain)]
-        found = Survey.from_note(self._notes.get(note)) or self._survey(chain, note)
+        found = Survey.from_note(self.notes.get(note)) or self._survey(chain, note)
         _require(found, chain, required)
         return Loaded(self._create(chain), found)
 
-    def key(self, chain: Chain) -> dict[str, object]:
+    def key(self, chain: Chain) -> dict[str, Any]:
         """All that a chain's engines, placement or speed depend on."""
-        device = str(self._settings.options.get("device_id", 0))
-        if not device.isdecimal():
-            raise Error(f"device_id must be a number, not {device!r}")
+        device = self.settings.device_id
         versions = {
             "onnxruntime": self._ort.__version__,
             "build": runtime.build_of(self._copy),
             "tensorrt": _tensorrt_version() if TENSORRT in chain else None,
-            "optimization": int(self._options.graph_optimization_level),
-            **survey.graph_settings(self._options),
+            "optimization": int(self.options.graph_optimization_level),
+            **survey.graph_settings(self.options),
         }
-        if isinstance(self._source, bytes):
-            hashes = [hashlib.sha256(self._source).hexdigest()]
+        if isinstance(self.source, bytes):
+            hashes = [hashlib.sha256(self.source).hexdigest()]
         else:
             # Only an engine holds the weights.
-            weights = self.model.external_data if TENSORRT in chain else []
-            files = [self._source, *(self._source.parent / name for name in weights)]
-            hashes = list(map(self._notes.sha256, files))
-        return engine_cache.describe(hashes, versions, driver.query(int(device)), chain)
+            files = self.files if TENSORRT in chain else self.files[:1]
+            hashes = list(map(self.notes.sha256, files))
+        return engine_cache.describe(hashes, versions, driver.query(device), chain)
 
     def _load_with_engines(self, chain: Chain, required: Collection[str]) -> Loaded:
         key = self.key(chain)
@@ -110,7 +149,7 @@ class Loader:
             with entry.locked():
                 whole = entry.sweep()
                 before = entry.engines()
-                found = Survey.from_note(self._notes.get(note)) if whole else None
+                found = Survey.from_note(self.notes.get(note)) if whole else None
                 session = None
                 if found:
                     _require(found, chain, required)
@@ -138,8 +177,8 @@ class Loader:
 
     def _entry(self, key: dict[str, Any]) -> Entry:
         """Engines do not depend on the providers that follow TensorRT."""
-        cache, options = self._notes.cache, key["options"]
-        name = getattr(self._source, "name", "model.onnx" if self.model.ir_version else "model.ort")
+        cache, options = self.notes.cache, key["options"]
+        name = getattr(self.source, "name", "model.onnx" if self.model.ir_version else "model.ort")
         entry = Entry(cache, {**key, "options": {TENSORRT: options[TENSORRT]}}, name)
         # ort-jetson 0.1 keyed by the whole chain and not by the build, of which there was one.
         manifest = self._copy.manifest
@@ -162,7 +201,7 @@ class Loader:
 
     def _build(self, chain: Chain, entry: Entry, note: object) -> Survey:
         """Have a child build or load the engines, and mend what TensorRT refuses."""
-        profiled = self._settings.profiled(self.model.inputs)
+        profiled = self.settings.profiled(self.model.inputs)
         no_profiles, refused = self._unreadable(profiled), set()
         if entry.writable and chain[TENSORRT].get(_TIMING) == "True":
             entry.borrow_timings()
@@ -192,13 +231,12 @@ class Loader:
         return found
 
     def _unreadable(self, names: Collection[str]) -> str:
-        manifest = self._copy.manifest
-        patched = manifest and PROFILE_PATCH in manifest.build.get("patches", ())
+        patched = PROFILE_PATCH in self.patches
         name = next((n for n in names if "," in n or (":" in n and not patched)), None)
         return f"this onnxruntime cannot read a profile for the name {name!r}" if name else ""
 
     def _profiled(self, chain: Chain, found: Survey) -> Chain:
-        ours = self._settings.profiles(self.model.inputs) if found.no_profiles else {}
+        ours = self.settings.profiles(self.model.inputs) if found.no_profiles else {}
         return {**chain, TENSORRT: {k: v for k, v in chain[TENSORRT].items() if ours.get(k) != v}}
 
     def _survey(self, chain: Chain, note: object) -> Survey:
@@ -209,11 +247,11 @@ class Loader:
 
     def _note(self, note: object, found: Survey) -> None:
         if found.placement.nodes:
-            self._notes.put(note, found.to_note())
+            self.notes.put(note, found.to_note())
 
     def _run_child(self, chain: Chain, entry: Entry | None = None) -> Outcome | None:
-        with alias.named(self._source, self._name(entry)) as (source, files):
-            return survey.run(source, files, chain, self._options)
+        with alias.named(self.source, self._name(entry)) as (source, files):
+            return survey.run(source, files, chain, self.options)
 
     def _judge(self, outcome: Outcome, chain: Chain, no_profiles: str = "") -> Survey:
         first = next(iter(chain))
@@ -225,27 +263,35 @@ class Loader:
         if "Try to use DLA core" in outcome.output:  # ORT would go on with the GPU, or with core 0
             core = chain[TENSORRT].get("trt_dla_core", 0)
             raise ProviderError(f"this module has no DLA core {core} (an Orin Nano has none)")
-        return Survey.from_log(outcome.output, self._source, no_profiles)
+        return Survey.from_log(outcome.output, self.source, no_profiles)
 
     def _create(self, chain: Chain, entry: Entry | None = None) -> Any:
         first = next(iter(chain), CPU)
         # Named, the CPU is taken without a warning. With its fallback off, it must not be named.
-        off = runtime.config_entry(self._options, "session.disable_cpu_ep_fallback") == "1"
-        providers = [*chain.items(), *([] if off and chain else [CPU])]
-        with alias.named(self._source, self._name(entry)) as (source, _):
+        off = runtime.config_entry(self.options, "session.disable_cpu_ep_fallback") == "1"
+        providers = [
+            *((name, self._with_speed(name, chain[name])) for name in chain),
+            *([] if off and chain else [CPU]),
+        ]
+        with alias.named(self.source, self._name(entry)) as (source, _):
             try:
-                session = runtime.create(self._ort, source, self._options, providers)
+                session = runtime.create(self._ort, source, self.options, providers)
             except Exception as error:  # ORT's exceptions share no other base
                 raise _failure(first, str(error)) from error
         if first not in session.get_providers():
             # ORT gave its reason only to stderr, where a child's can be read.
             outcome = self._run_child(chain, entry)
             raise _failure(first, None, outcome.output if outcome else "")
-        if isinstance(self._source, bytes):  # `set_providers` loads it again, without the alias
-            session._model_path, session._model_bytes = None, self._source
-        else:
-            session._model_path = str(self._source)
+        self.name_source(session)
+        if chain:  # the weights' way to the GPU has left the heap full of free pages
+            ctypes.CDLL(None).malloc_trim(0)
         return session
+
+    def _with_speed(self, provider: str, options: Mapping[str, str]) -> dict[str, str]:
+        ours = self._speed[provider]
+        # A caller who passes on another session's options names the stream 0, which is none.
+        lent = {key: value for key, value in ours.items() if key == "user_compute_stream"}
+        return {**ours, **options, **lent}
 
     def _name(self, entry: Entry | None) -> str | None:
         # External data is looked for beside the name.

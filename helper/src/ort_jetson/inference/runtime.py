@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import importlib
 import os
+import threading
 import weakref
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Sequence
@@ -14,8 +15,10 @@ from typing import Any, Sequence
 from .. import environment, invocation
 from ..environment import Copy
 from ..errors import Error
-from ..manifest import TENSORRT
+from ..manifest import CPU, TENSORRT
 
+# A provider that starts waits for the whole GPU, which is an error during any stream's capture.
+WHOLE_DEVICE = threading.RLock()
 _with_plugins: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -71,6 +74,7 @@ def create(ort: Any, source: str | bytes, options: Any, providers: Sequence[obje
     """A plain InferenceSession, or ORT's own error where it would print that and use the CPU."""
 
     class Careful(ort.InferenceSession):  # type: ignore[misc]
+        made_by_ort_jetson = True  # so `ort-jetson run` leaves it alone
         # The constructor switches the fallback on, and 1.21 has no argument against that.
         _enable_fallback = property(lambda self: False, lambda self, value: None)
 
@@ -80,7 +84,8 @@ def create(ort: Any, source: str | bytes, options: Any, providers: Sequence[obje
                 super()._register_ep_custom_ops(given, names, *rest)
                 _with_plugins.update([given] * (TENSORRT in names))
 
-    session = Careful(source, options, list(providers))
+    with nullcontext() if list(providers) == [CPU] else WHOLE_DEVICE:
+        session = Careful(source, options, list(providers))
     session.__class__ = ort.InferenceSession
     session.disable_fallback()  # or a failed run would move it to the CPU for good
     return session

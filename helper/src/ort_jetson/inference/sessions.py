@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
@@ -12,7 +13,16 @@ from ..errors import Error, ModelError, ProviderError
 from ..manifest import CPU, TENSORRT
 from . import cautions
 from .loader import Loaded, Loader
+from .plans import Plan
 from .settings import Settings, provider_name
+from .tuned import load_stored
+
+
+@dataclass(frozen=True)
+class Opened:
+    loaded: Loaded
+    plan: Plan | None  # if it is tuned
+    warnings: list[str]
 
 
 def session(
@@ -29,13 +39,14 @@ def session(
     allow_cpu: bool = False,
     session_options: Any = None,
     strict: bool = False,
+    tuned: bool = True,
 ) -> Any:
     """Return an `onnxruntime.InferenceSession` on the best of `providers` that works.
 
     Raises `ProviderError` if the model would run on the CPU alone, unless `allow_cpu`, or if
     `require` ("tensorrt" or "cuda") would take none of its nodes. Any other work on the CPU is
     a warning, or with `strict` an error. The other options are those of `ort-jetson warmup`, and
-    find the engine that it built.
+    find the engine that it built. What `ort-jetson tune` found is used, unless `tuned` is false.
     """
     folder = None if cache is None else os.fspath(cache)
     settings = Settings(fp16, int8, dla_core, shapes or {}, provider_options or {}, folder)
@@ -46,9 +57,25 @@ def session(
     required |= {TENSORRT} if settings.needs_tensorrt else set()
     if unlisted := required - {*wanted, CPU}:
         raise Error(f"{unlisted.pop()} is required, but is not among `providers`")
+    opened = open_session(loader, wanted, required, allow_cpu, strict, tuned)
+    for note in opened.warnings:
+        warnings.warn(note, RuntimeWarning, stacklevel=2)
+    return opened.loaded.session
+
+
+def open_session(
+    loader: Loader,
+    wanted: list[str],
+    required: set[str],
+    allow_cpu: bool = False,
+    strict: bool = False,
+    tuned: bool = True,
+) -> Opened:
+    model = loader.source
     notes: list[str] = []
     try:
-        loaded = _first_that_loads(loader, wanted, required, notes)
+        stored = load_stored(loader, wanted, required, notes) if tuned else None
+        loaded, plan = stored or (_first_that_loads(loader, wanted, required, notes), None)
         if loaded is None:
             if strict or not allow_cpu or required - {CPU}:
                 raise ProviderError("\n  ".join(["the model would run on the CPU alone:", *notes]))
@@ -59,9 +86,10 @@ def session(
             notes.append(_with_advice(caution, model))
     except (ModelError, ProviderError) as error:
         raise type(error)(_with_advice(str(error), model)) from None
-    for note in (*notes, *cautions.of_settings(loaded, settings, loader.model)):
-        warnings.warn(note, RuntimeWarning, stacklevel=2)
-    return loaded.session
+    # A result from tuning without fp16 has not judged it.
+    judged = bool(plan and plan.fp16)
+    notes += cautions.of_settings(loaded, loader.settings, loader.model, judged)
+    return Opened(loaded, plan, notes)
 
 
 def _first_that_loads(

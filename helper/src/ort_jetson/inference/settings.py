@@ -21,7 +21,7 @@ _SWITCH = re.compile(
     r"|layer_norm_fp32_fallback)"
 )
 _FOR_BOTH = ("device_id", "user_compute_stream")
-_OURS = ("trt_engine_cache_enable", "trt_engine_cache_path", "trt_engine_cache_prefix")
+OUR_OPTIONS = ("trt_engine_cache_enable", "trt_engine_cache_path", "trt_engine_cache_prefix")
 
 
 def provider_name(name: str) -> str:
@@ -47,6 +47,13 @@ class Settings:
         named = any(key.startswith("trt_") for key in self.options)
         return self.int8 or self.dla_core is not None or named
 
+    @property
+    def device_id(self) -> int:
+        device = str(self.options.get("device_id", 0))
+        if not device.isdecimal():
+            raise Error(f"device_id must be a number, not {device!r}")
+        return int(device)
+
     def ranges(self) -> dict[str, list[list[int]]]:
         """Each input's min, optimal and max shape."""
         return {name: _range(name, shape) for name, shape in sorted(self.shapes.items())}
@@ -54,7 +61,7 @@ class Settings:
     def check(self, model: Model) -> None:
         if self.dla_core is not None and (self.dla_core < 0 or not (self.fp16 or self.int8)):
             raise Error("a DLA core is numbered from 0, and runs only with fp16 or int8")
-        if ours := [key for key in self.options if key in _OURS]:
+        if ours := [key for key in self.options if key in OUR_OPTIONS]:
             raise Error(f"{ours[0]} is set by ort-jetson; name a cache folder instead")
         table = self.options.get(CALIBRATION_TABLE)
         if table and not os.path.isfile(str(table)):

@@ -6,23 +6,19 @@ only another process can show that time is passing.
 
 from __future__ import annotations
 
-import importlib
 import statistics
-import sys
 import time
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Callable, Sequence
+from typing import Any, Mapping, Sequence
 
-from .. import child, invocation
+from .. import child, invocation, progress
 from ..errors import Error, Exit, ProviderError
 from ..manifest import CPU, CUDA, TENSORRT
-from . import cautions, compare, messages, onnx_file, runtime
+from . import cautions, compare, feeds, messages, onnx_file, runtime
 from .loader import Loader
-from .settings import Settings, spell
+from .settings import Settings
 
-_TYPES = {"float": "float32", "double": "float64"}
-_MIN, _OPTIMAL, _MAX = range(3)
 _MAX_SECONDS = 10  # of steady runs for one provider; a large model on the CPU is slow
 
 
@@ -41,15 +37,10 @@ class Timing:
     warnings: list[str] = field(default_factory=list)
 
 
-def warm_up(model: Path, settings: Settings, providers: Sequence[str], runs: int) -> list[Timing]:
-    facts = onnx_file.read(model)
-    settings.check(facts)
-    for name in settings.unshaped(facts):
-        example = spell([size or 1 for size in facts.inputs[name]])
-        raise Error(
-            f"the input {name!r} has the dynamic shape {spell(facts.inputs[name])}\n"
-            f"Give its shape, as in --shape {name}={example}, or its range as MIN:OPTIMAL:MAX."
-        )
+def warm_up(
+    model: Path, settings: Settings, providers: Sequence[str], runs: int, files: Mapping[str, str]
+) -> list[Timing]:
+    settings = feeds.shaped(settings, onnx_file.read(model), files)
     if not providers:
         available = _answer(child.call(_available, timeout=120))
         providers = [name for name in (TENSORRT, CUDA, CPU) if name in available]
@@ -58,13 +49,10 @@ def warm_up(model: Path, settings: Settings, providers: Sequence[str], runs: int
     plain = asdict(replace(settings, shapes=settings.ranges()))
     timings = []
     for provider in providers:
-        tick = _progress(provider)
-        tick(0)
-        outcome = child.call(
-            _measure, str(model), plain, provider, runs, TENSORRT in providers, tick=tick
-        )
-        if sys.stderr.isatty():
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        work = "building or loading the engine" if provider == TENSORRT else "loading and timing"
+        task = (str(model), plain, files, provider, runs, TENSORRT in providers)
+        with progress.shown(f"{provider}: {work}") as tick:
+            outcome = child.call(_measure, *task, tick=tick)
         if outcome.exit_code == Exit.ERROR:
             raise Error(str(outcome.failure))
         failure = outcome.failure and messages.plain(outcome.failure)
@@ -102,21 +90,6 @@ def table(timings: Sequence[Timing]) -> str:
     return "\n".join(lines + notes)
 
 
-def _progress(provider: str) -> Callable[[float], None]:
-    work = "building or loading the engine" if provider == TENSORRT else "loading and timing"
-    terminal, shown = sys.stderr.isatty(), -1
-
-    def tick(seconds: float) -> None:
-        nonlocal shown
-        # A log gets a line every half minute.
-        if terminal or int(seconds) // 30 > shown:
-            shown = int(seconds) // 30
-            line = "{}: {}, {}:{:02} elapsed".format(provider, work, *divmod(int(seconds), 60))
-            print(f"\r{line}" if terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
-
-    return tick
-
-
 def _answer(outcome: child.Outcome) -> Any:
     if outcome.failure:
         advice = "" if outcome.exit_code else f"\nRun: {invocation.command('doctor')}"
@@ -132,7 +105,12 @@ def _available() -> object:
 
 
 def _measure(
-    model: str, plain: dict[str, Any], provider: str, runs: int, beside_tensorrt: bool
+    model: str,
+    plain: dict[str, Any],
+    files: dict[str, str],
+    provider: str,
+    runs: int,
+    beside_tensorrt: bool,
 ) -> object:
     settings = Settings(**plain)
     loader = Loader(Path(model), settings)
@@ -141,10 +119,13 @@ def _measure(
     chain = {TENSORRT: [TENSORRT, CUDA], CUDA: [CUDA], CPU: []}[provider]
     loaded = loader.load(chain, {provider})
     if loaded.survey.no_profiles and loaded.nodes.get(TENSORRT):
-        for bound in (_MAX, _MIN):  # TensorRT widens its engine to the sizes that it meets
-            loaded.session.run(None, _inputs(loaded.session, settings, bound))
+        for bound in (
+            feeds.MAX,
+            feeds.MIN,
+        ):  # TensorRT widens its engine to the sizes that it meets
+            loaded.session.run(None, feeds.at_bound(loaded.session, settings, files, bound))
     load_seconds = time.perf_counter() - start
-    feed = _inputs(loaded.session, settings, _OPTIMAL)
+    feed = feeds.at_bound(loaded.session, settings, files, feeds.OPTIMAL)
 
     def run(session: Any) -> tuple[float, Any]:
         start = time.perf_counter()
@@ -176,20 +157,3 @@ def _measure(
             timing, max_difference=compare.largest_difference(names, outputs, expected)
         )
     return asdict(replace(timing, warnings=list(filter(None, notes))))
-
-
-def _inputs(session: Any, settings: Settings, bound: int) -> dict[str, Any]:
-    numpy = importlib.import_module("numpy")
-    generator, ranges, feed = numpy.random.default_rng(0), settings.ranges(), {}
-    for value in session.get_inputs():
-        kind = value.type[len("tensor(") : -1]
-        shape = ranges[value.name][bound] if value.name in ranges else value.shape
-        if not value.type.startswith("tensor(") or kind not in (*_TYPES, *numpy.sctypeDict):
-            raise Error(f"warmup cannot make up the input {value.name!r}, a {value.type}")
-        if not all(isinstance(size, int) for size in shape):
-            raise Error(f"the input {value.name!r} has a dynamic shape; give it with --shape")
-        dtype = numpy.dtype(_TYPES.get(kind, kind))
-        # 1 is a valid token, mask, length and size, where 0 or a random number may not be.
-        data = generator.random(shape) if dtype.kind == "f" else numpy.ones(shape)
-        feed[value.name] = data.astype(dtype)
-    return feed

@@ -1,0 +1,9 @@
+"""Running a model as a CUDA graph, behind an ordinary `InferenceSession.run`.
+
+A graph holds bare addresses: in ORT's arenas, in cuDNN's plans, and in buffers that kernels keep.
+Any later run of its session may free or overwrite them. So that session only ever replays, and a
+second one does everything else.
+
+ORT's `enable_cuda_graph` is not used. Its graph belongs to one thread, and its capture makes
+other threads' CUDA calls fail. We lend ORT a stream, and capture that.
+"""

@@ -1,0 +1,99 @@
+"""The fixed memory that a graph reads or writes, and the ways to and from a NumPy array."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import os
+import weakref
+from collections import deque
+from functools import partial
+from typing import Any
+
+from ..plans import MAPPED, PAGEABLE, PINNED
+from . import threads
+from .cuda import Cuda
+
+_DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
+# The bytes from which a new array is slow to make, and those that pay for a thread to copy them.
+_LARGE, _PER_THREAD = 1 << 20, 4 << 20
+_MAX_THREADS = 4
+
+
+class Buffer:
+    """One tensor. What it allocates is added to `cleanup`, for `Cuda.release`."""
+
+    def __init__(
+        self, cuda: Cuda, stream: int, like: Any, kind: str, cleanup: list[tuple[str, int]]
+    ) -> None:
+        self._numpy = importlib.import_module("numpy")
+        self._cuda, self._stream, self._kind = cuda, stream, kind
+        self.shape, self.dtype, self._bytes = like.shape, like.dtype, like.nbytes
+        self._spare: deque[bytearray] = deque(maxlen=2)
+        size = max(like.nbytes, 1)
+        if kind != PAGEABLE:
+            self._host = cuda.get("cuMemHostAlloc", size, _DEVICE_MAP)
+            cleanup.append(("cuMemFreeHost", self._host))
+            memory = (ctypes.c_char * size).from_address(self._host)
+            self._staged = self._numpy.frombuffer(memory, like.dtype, like.size)
+        if kind == MAPPED:
+            self.address = cuda.get("cuMemHostGetDevicePointer_v2", self._host, 0)
+        else:
+            self.address = cuda.get("cuMemAlloc_v2", size)
+            cleanup.append(("cuMemFree_v2", self.address))
+
+    def fits(self, value: Any) -> bool:
+        array = isinstance(value, self._numpy.ndarray)
+        return bool(array and value.shape == self.shape and value.dtype == self.dtype)
+
+    def holds(self, address: int) -> bool:
+        return self.address <= address < self.address + self._bytes
+
+    def send(self, array: Any) -> None:
+        flat = self._numpy.ascontiguousarray(array).reshape(-1)
+        if self._kind == PAGEABLE:
+            self._copy("HtoD", self.address, flat.ctypes.data, self._bytes)
+            return
+        _fill(self._staged, flat)
+        if self._kind == PINNED:
+            self._copy("HtoD", self.address, self._host, self._bytes)
+
+    def fetch(self) -> None:
+        """Start what `take` needs. The stream must be waited for in between."""
+        if self._kind == PINNED:
+            self._copy("DtoH", self._host, self.address, self._bytes)
+
+    def take(self) -> Any:
+        """An array that is the caller's alone."""
+        flat = self._empty()
+        if self._kind == PAGEABLE:
+            self._copy("DtoH", flat.ctypes.data, self.address, self._bytes)
+            self._cuda.call("cuStreamSynchronize", self._stream)
+        else:
+            _fill(flat, self._staged)
+        return flat.reshape(self.shape)
+
+    def _empty(self) -> Any:
+        if self._bytes < _LARGE:
+            return self._numpy.empty(self._bytes // self.dtype.itemsize, self.dtype)
+        # Touching new pages costs more than the copy, so a block is used again once its last
+        # view is gone. NumPy makes `flat` the base of every view.
+        block = self._spare.pop() if self._spare else bytearray(self._bytes)
+        flat = self._numpy.frombuffer(block, self.dtype)
+        weakref.finalize(flat, self._spare.append, block).atexit = False
+        return flat
+
+    def _copy(self, way: str, target: int, source: int, size: int) -> None:
+        if size:
+            self._cuda.call(f"cuMemcpy{way}Async_v2", target, source, size, self._stream)
+
+
+def _fill(target: Any, source: Any) -> None:
+    """Copy a flat array. One core alone is slower than the memory."""
+    count = min(source.nbytes // _PER_THREAD, _MAX_THREADS)
+    if count < 2 or (count := min(count, len(os.sched_getaffinity(0)))) < 2:
+        target[:] = source
+        return
+    step = -(-source.size // count)
+    parts = (slice(start, start + step) for start in range(0, source.size, step))
+    threads.run_all([partial(target.__setitem__, part, source[part]) for part in parts])

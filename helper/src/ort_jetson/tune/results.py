@@ -1,0 +1,86 @@
+"""What tuning found, and how it is shown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..inference.plans import Plan
+
+_HEADINGS = ("median", "p99", "first result", "host", "GPU", "difference")
+
+
+@dataclass(frozen=True)
+class Result:
+    plan: Plan
+    error: str | None = None  # why it is not used, or was not tried
+    median_ms: float | None = None
+    p99_ms: float | None = None
+    runs: int = 0
+    first_seconds: float | None = None  # from before the load
+    host_bytes: int | None = None
+    gpu_bytes: int | None = None
+    difference: float | None = None
+
+    def cost(self, goal: str) -> float:
+        if goal == "memory":
+            return (self.host_bytes or 0) + (self.gpu_bytes or 0)
+        return self.median_ms or 0
+
+    def to_dict(self) -> dict[str, Any]:
+        plan = self.plan
+        settings = {
+            "name": str(plan),
+            "provider": plan.provider,
+            "graph": plan.buffers or None,
+            "fp16": plan.halved,
+            "options": plan.options,
+        }
+        return {**settings, **{name: v for name, v in vars(self).items() if name != "plan"}}
+
+    def cells(self) -> list[str]:
+        if self.median_ms is None:
+            return ["-"] * len(_HEADINGS)
+        times = [f"{self.median_ms:.2f} ms", f"{self.p99_ms:.2f} ms", f"{self.first_seconds:.1f} s"]
+        sizes = [f"{(size or 0) / 1e6:.0f} MB" for size in (self.host_bytes, self.gpu_bytes)]
+        return [*times, *sizes, f"{self.difference:.1e}"]
+
+
+@dataclass(frozen=True)
+class Report:
+    goal: str
+    tolerance: float
+    power_mode: str | None
+    results: list[Result]  # the first is the untuned session
+    winner: Result
+    entry: str
+    seconds: float
+    notes: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name != "results"}
+        candidates = [result.to_dict() for result in self.results]
+        return {**fields, "winner": str(self.winner.plan), "candidates": candidates}
+
+    def to_text(self) -> str:
+        rows = [["  candidate", *_HEADINGS]]
+        for result in self.results:
+            rows.append([f"{'*' if result is self.winner else ' '} {result.plan}", *result.cells()])
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            for row in rows
+        ]
+        lines += ["", *(f"{r.plan}: {r.error}" for r in self.results if r.error), *self.notes]
+        lines.append(
+            f"Power mode: {self.power_mode or 'not found'}. Tolerance: {self.tolerance:g}."
+        )
+        return "\n".join([*lines, self._verdict(), f"It is stored in {self.entry}"])
+
+    def _verdict(self) -> str:
+        untuned, best = self.results[0].cost(self.goal), self.winner.cost(self.goal)
+        if self.winner is self.results[0]:
+            return "No candidate beat the untuned session, which is the winner."
+        if self.goal == "memory":
+            return f"The winner (*) takes {1 - best / untuned:.0%} less memory than the first row."
+        return f"The winner (*) is {untuned / best:.1f} times as fast as the first row."

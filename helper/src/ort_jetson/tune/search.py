@@ -1,0 +1,108 @@
+"""Which candidates to try. Each is the best so far with one change, the likeliest gains first."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Protocol
+
+from ..inference.plans import MAPPED, PAGEABLE, PINNED, Plan
+from ..manifest import CUDA, TENSORRT
+from .results import Result
+from .trial import Facts
+
+_MARGIN = 0.98  # a smaller gain is noise, and the simpler plan stays
+
+
+class Steps(Protocol):
+    """The work on the GPU. `halve` and `build_engine` raise StepError."""
+
+    def measure(self, plan: Plan) -> Result: ...
+    def halve(self) -> str: ...
+    def build_engine(self) -> str | None: ...
+
+
+class StepError(Exception):
+    pass
+
+
+class Search:
+    def __init__(self, steps: Steps, facts: Facts, goal: str, fp16: bool) -> None:
+        self._steps, self._facts, self._goal = steps, facts, goal
+        self._untuned = Plan(CUDA, shapes=facts.shapes, fp16=fp16)
+        self.results: list[Result] = []
+        self._best: dict[str, Result] = {}  # for each provider
+
+    def run(self) -> list[Result]:
+        """The best for each provider, since a program may name only one. The winner is first."""
+        self._try(self._untuned)
+        if CUDA not in self._best:
+            return []
+        if self._goal == "memory":
+            self._switch("small arena")
+        else:
+            self._graph(CUDA, self._facts.obstacle)
+        half = self._half() if self._untuned.fp16 else ""
+        if self._facts.convolutions:
+            self._switch("channels-last")
+            if half:  # tensor cores want both, so each alone may have lost
+                self._switch("channels-last", half=half)
+            if not self._facts.dynamic:  # or it is the default already
+                self._switch("heuristic search")
+            if self._facts.fusable_bias:
+                self._switch("fused bias")
+        if self._goal == "memory":
+            self._graph(CUDA, self._facts.obstacle)
+        elif self._best[CUDA].plan.buffers:
+            self._try(replace(self._best[CUDA].plan, buffers=PAGEABLE))
+        if self._facts.tensorrt:  # last, since its engine can take all the time that there is
+            self._tensorrt()
+        return sorted(self._best.values(), key=lambda result: result.cost(self._goal))
+
+    def _try(self, plan: Plan) -> None:
+        if any(result.plan == plan for result in self.results):
+            return
+        result, best = self._steps.measure(plan), self._best.get(plan.provider)
+        self.results.append(result)
+        if result.error:
+            return
+        if not best or result.cost(self._goal) < best.cost(self._goal) * _MARGIN:
+            self._best[plan.provider] = result
+
+    def _switch(self, name: str, half: str = "") -> None:
+        plan = self._best[CUDA].plan
+        switches = list(dict.fromkeys([*plan.switches, name]))
+        self._try(replace(plan, switches=switches, half=half or plan.half))
+
+    def _graph(self, provider: str, obstacle: str | None) -> None:
+        kind = PAGEABLE if self._goal == "memory" else PINNED
+        plan = replace(self._best[provider].plan, buffers=kind)
+        if obstacle:
+            self.results.append(Result(plan, f"no CUDA graph: {obstacle}"))
+            return
+        self._try(plan)
+        if self._facts.integrated and not self.results[-1].error:
+            self._try(replace(plan, buffers=MAPPED))
+
+    def _half(self) -> str:
+        """The copy's path, if it runs and matches."""
+        plan = self._best[CUDA].plan
+        try:
+            half = self._steps.halve()
+        except StepError as error:
+            self.results.append(Result(replace(plan, half="none"), str(error)))
+            return ""
+        self._try(replace(plan, half=half))
+        if self.results[-1].error and self.results[-1].median_ms is None and plan.buffers:
+            self._try(replace(plan, half=half, buffers=""))  # the copy may have a node on the CPU
+        return "" if self.results[-1].error else half
+
+    def _tensorrt(self) -> None:
+        plan = replace(self._untuned, provider=TENSORRT)
+        try:
+            obstacle = self._steps.build_engine()
+        except StepError as error:
+            self.results.append(Result(plan, str(error)))
+            return
+        self._try(plan)
+        if TENSORRT in self._best:
+            self._graph(TENSORRT, obstacle)

@@ -1,0 +1,175 @@
+"""The steps of tuning that touch the GPU. Each runs in a child process of its own."""
+
+from __future__ import annotations
+
+import math
+import pickle
+import statistics
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Iterator, Sequence
+
+from .. import locks
+from ..errors import Error, ProviderError
+from ..inference import compare, feeds, messages, runtime, tuned
+from ..inference.loader import Loader
+from ..inference.plans import Plan, Store
+from ..inference.replay import obstacles
+from ..inference.replay.cuda import Cuda
+from ..inference.settings import Settings
+from ..manifest import CPU, CUDA, TENSORRT
+from . import half
+from .memory import Meter
+
+_SECONDS, _MIN_RUNS, _MAX_RUNS = 0.5, 10, 1000
+# Without it, a fused bias is added to what the output held before.
+_BIAS_PATCH = "kernel-edge-cases.patch"
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    settings: dict[str, Any]
+    files: dict[str, str]
+    work: str  # a folder for what the steps hand each other
+
+    def loader(self) -> Loader:
+        loader = Loader(Path(self.model), Settings(**self.settings))
+        runtime.load().set_seed(0)  # so that a model with noise in it can be compared
+        return loader
+
+    def save(self, name: str, value: object) -> None:
+        Path(self.work, name).write_bytes(pickle.dumps(value))
+
+    def load(self, name: str) -> Any:
+        return pickle.loads(Path(self.work, name).read_bytes())
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What decides which candidates apply."""
+
+    shapes: dict[str, list[int]]
+    obstacle: str | None  # to a CUDA graph
+    integrated: bool
+    tensorrt: bool
+    convolutions: bool
+    dynamic: bool
+    fusable_bias: bool
+
+
+def examine(described: dict[str, Any]) -> object:
+    """Make the samples, and the fp32 results that every candidate must match."""
+    job = Job(**described)
+    loader = job.loader()
+    loaded = loader.load([CUDA], {CUDA})
+    session, settings = loaded.session, loader.settings
+    samples = [feeds.at_bound(session, settings, job.files, feeds.OPTIMAL)]
+    try:
+        expected = [session.run(None, samples[0])]
+    except Exception as error:  # ORT's exceptions share no other base
+        raise Error(
+            f"the model fails on these inputs: {messages.plain(str(error))}\n"
+            "Give it real ones, as in --input NAME=FILE.npy."
+        ) from None
+    ranged = any(low != high for low, _, high in settings.ranges().values())
+    for bound in (feeds.OPTIMAL, feeds.MIN, feeds.MAX) if ranged else (feeds.OPTIMAL,):
+        sample = feeds.at_bound(session, settings, job.files, bound, varied=True)
+        with suppress(Exception):  # values that we changed may be ones that the model refuses
+            expected.append(session.run(None, sample))
+            samples.append(sample)
+    job.save("samples", samples)
+    job.save("expected", expected)
+    ops = loader.model.ops
+    facts = Facts(
+        shapes={name: list(array.shape) for name, array in samples[0].items()},
+        obstacle=obstacles.find(loader.source, loaded),
+        integrated=Cuda(settings.device_id).integrated,
+        tensorrt=TENSORRT in loader.available,
+        convolutions=not ops or any("Conv" in op for op in ops),
+        dynamic=any(None in sizes for sizes in loader.model.inputs.values()),
+        # ConvTranspose clears its output on another stream than it computes on.
+        fusable_bias=_BIAS_PATCH in loader.patches and "ConvTranspose" not in ops,
+    )
+    return asdict(facts)
+
+
+def halve(described: dict[str, Any], copy: str) -> object:
+    """Returns the nodes that stay in fp32 because they would overflow."""
+    job = Job(**described)
+    loader, ort = job.loader(), runtime.load()
+    if loader.model.ir_version is None:
+        raise Error("a model in ORT's own format cannot be converted")
+
+    def run(model: bytes) -> Iterator[Sequence[Any]]:
+        options = runtime.session_options(ort)
+        # In the order of the file, each tensor is measured and freed before the next is made.
+        options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
+        cuda = {"device_id": loader.settings.device_id, "cudnn_conv_algo_search": "HEURISTIC"}
+        session = runtime.create(ort, model, options, [(CUDA, cuda), CPU])
+        return (session.run(None, sample) for sample in job.load("samples"))
+
+    overflowing = half.write(loader.files, Path(copy), run)
+    loader.varied(Path(copy)).load([CUDA], {CUDA})  # so that no trial pays for its survey
+    return overflowing
+
+
+def build_engine(described: dict[str, Any]) -> object:
+    """Returns why TensorRT's session cannot be a CUDA graph, if it cannot."""
+    job = Job(**described)
+    loader = job.loader()
+    loaded = loader.load([TENSORRT, CUDA], {TENSORRT})
+    for sample in job.load("samples"):
+        loaded.session.run(None, sample)
+    if loaded.entry:
+        loaded.entry.keep()
+    return obstacles.find(loader.source, loaded)
+
+
+def measure(described: dict[str, Any], planned: dict[str, Any]) -> object:
+    job, plan = Job(**described), Plan(**planned)
+    loader, samples, expected = job.loader(), job.load("samples"), job.load("expected")
+    meter = Meter(Cuda(loader.settings.device_id))
+    start = time.perf_counter()
+    session = tuned.load(loader, plan, plan.providers, {plan.provider}).session
+    first = session.run(None, samples[0])
+    first_seconds = time.perf_counter() - start
+    differences = [compare.relative_difference(first, expected[0])]
+    del first
+    for sample, wanted in zip(samples[1:], expected[1:]):
+        differences.append(compare.relative_difference(session.run(None, sample), wanted))
+    if math.inf in differences:
+        raise ProviderError("an output has another shape than in fp32, or NaN or infinity")
+    with locks.locked(Path(job.work).parent):  # two tunings take turns on the GPU
+        times = _times(session, samples[0])
+    host, gpu = meter.read()
+    return {
+        "median_ms": statistics.median(times) * 1000,
+        "p99_ms": times[math.ceil(len(times) * 0.99) - 1] * 1000,
+        "runs": len(times),
+        "first_seconds": first_seconds,
+        "host_bytes": host,
+        "gpu_bytes": gpu,
+        "difference": max(differences),
+    }
+
+
+def store(described: dict[str, Any], planned: list[dict[str, Any]]) -> object:
+    """Returns the entry's folder."""
+    loader = Job(**described).loader()
+    entry = Store(loader, loader.settings.fp16)
+    entry.write([Plan(**plan) for plan in planned])
+    return str(entry.folder)
+
+
+def _times(session: Any, feed: dict[str, Any]) -> list[float]:
+    """Sorted, and without the first runs, in which the GPU's clock is still rising."""
+    times: list[float] = []
+    end = time.perf_counter() + _SECONDS
+    while len(times) < _MIN_RUNS or (time.perf_counter() < end and len(times) < _MAX_RUNS):
+        start = time.perf_counter()
+        session.run(None, feed)
+        times.append(time.perf_counter() - start)
+    return sorted(times[len(times) // 5 :])
