@@ -46,10 +46,11 @@ MODELS: dict[str, tuple[str, dict[str, tuple[int, ...]], list[tuple[int, ...]]]]
         [(2, 3, 96, 96), (1, 3, 96, 96), (5, 3, 40, 56)],
     ),
     "attention": (
-        """g (int64[N,L] x) => (float[N,L,64] map, float[N,64] y) {
-            e = Gather(table, x)  q = MatMul(e, w1)  k = Transpose<perm=[0,2,1]>(e)
-            s = MatMul(q, k)  p = Softmax(s)  v = MatMul(p, e)  a = Add(v, e)
-            map = LayerNormalization(a, scale)  y = ReduceMax<axes=[1], keepdims=0>(map) }""",
+        """g (int64[N,L] x) => (float[N,L,64] map, float[N,64] y) <int64[1] last = {2}> {
+            i = Unsqueeze(x, last)  e = GatherND(table, i)  q = MatMul(e, w1)
+            k = Transpose<perm=[0,2,1]>(e)  s = MatMul(q, k)  p = Softmax(s)  v = MatMul(p, e)
+            a = Add(v, e)  map = LayerNormalization(a, scale)
+            y = ReduceMax<axes=[1], keepdims=0>(map) }""",
         {"table": (1000, 64), "w1": (64, 64), "scale": (64,)},
         [(1, 32), (1, 33), (4, 100)],
     ),

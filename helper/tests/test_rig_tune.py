@@ -101,9 +101,9 @@ def test_a_tuned_session_behaves_as_any_other(gpu):
             np.testing.assert_equal(kept, [cpu.run(None, feed(seed)) for seed in range(3)])
             check(s, ["best", "y"], feed(3))
             check(s, ("best",), {"x": np.asfortranarray(feed(4)["x"])})
-            assert s.get_run_counts() == {"replayed": 5}
-            check(s, None, feed(5, (2, 2, 3, 4)))
             check(s, None, {"x": feed(6)["x"].tolist()})
+            assert s.get_run_counts() == {"replayed": 6}
+            check(s, None, feed(5, (2, 2, 3, 4)))
             doubles = {"x": np.ones((1, 2, 4, 4))}
             for names, given in ((["z"], feed(0)), (None, {}), (None, doubles)):
                 try:
@@ -116,12 +116,12 @@ def test_a_tuned_session_behaves_as_any_other(gpu):
                     passed.append(check(s, None, feed(seed, (1, 2, 5 if seed % 5 == 0 else 4, 4))))
             threads = [threading.Thread(target=work, args=(n,)) for n in range(4)]
             [t.start() for t in threads], [t.join() for t in threads]
-            assert (len(passed), s.get_run_counts()["replayed"]) == (40, 5 + 32)
+            assert (len(passed), s.get_run_counts()["replayed"]) == (40, 6 + 32)
             s.io_binding()
             assert s.get_provider_options()[s.get_providers()[0]]["user_compute_stream"] == "0"
         s.set_providers(["CPUExecutionProvider"])
         check(s, None, feed(7))
-        assert s.get_run_counts()["replayed"] == 5 + 32
+        assert s.get_run_counts()["replayed"] == 6 + 32
         del s
         gc.collect()
         assert graph_twin.allocated() == (0, 0)
@@ -202,18 +202,24 @@ def test_which_stored_plan_applies(gpu):
 
 
 APP = """
-    import sys, numpy as np, onnxruntime as ort
+    import pickle, sys, numpy as np, onnxruntime as ort
 
     class Mine(ort.InferenceSession):
         def __init__(self, *arguments, **named):
             self.name = "mine"
             super().__init__(*arguments, **named)
 
+        def __getstate__(self):
+            return self.name
+
+        def __setstate__(self, name):
+            self.name = name
+
     x = {"x": np.ones((1, 2, 4, 4), np.float32)}
     cpu = ort.InferenceSession("net.onnx", providers=["CPUExecutionProvider"])
     mine = Mine("net.onnx", None, ["CUDAExecutionProvider"], [{"use_tf32": 0}])
     np.testing.assert_equal(mine.run(None, x), cpu.run(None, x))
-    assert isinstance(mine, Mine) and mine.name == "mine"
+    assert isinstance(mine, Mine) and pickle.loads(pickle.dumps(mine)).name == "mine"
     ort.InferenceSession("model.onnx", providers=ort.get_available_providers()[:1])
     try:
         ort.InferenceSession("gone.onnx", providers=["CUDAExecutionProvider"])

@@ -6,7 +6,6 @@ A chain is first surveyed in a child process. Once that is noted, only this proc
 from __future__ import annotations
 
 import copy
-import ctypes
 import hashlib
 import os
 import platform
@@ -283,8 +282,6 @@ class Loader:
             outcome = self._run_child(chain, entry)
             raise _failure(first, None, outcome.output if outcome else "")
         self.name_source(session)
-        if chain:  # the weights' way to the GPU has left the heap full of free pages
-            ctypes.CDLL(None).malloc_trim(0)
         return session
 
     def _with_speed(self, provider: str, options: Mapping[str, str]) -> dict[str, str]:

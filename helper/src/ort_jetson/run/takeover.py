@@ -142,11 +142,18 @@ def _become(session: Any, made: Any, plain: type) -> None:
     if type(made) is not plain and own is plain:
         session.__class__ = type(made)
     elif type(made) is not plain:
-        session.__class__ = type(own.__name__, (own, type(made)), {"__module__": own.__module__})
+        session.__class__ = _combined(own, type(made))
     for name, value in vars(made).items():
         setattr(session, name, value)
     vars(made).clear()
     session._ort_jetson_origin = made  # the engine cache is sealed when it ends
+
+
+def _combined(own: Any, ours: type) -> type:
+    members: dict[str, object] = {"__module__": own.__module__}
+    if hasattr(own, "__setstate__"):  # pickle finds a class by its name, which is the program's
+        members["__reduce__"] = lambda self: (object.__new__, (own,), self.__getstate__())
+    return type(own.__name__, (own, ours), members)
 
 
 def _name(model: Any) -> str:

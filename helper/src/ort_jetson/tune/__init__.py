@@ -46,6 +46,8 @@ def tune(
         if not best:
             raise Error(f"the untuned session cannot be measured: {search.results[0].error}")
         entry = steps.store([result.plan for result in best])
+    if best[0].plan.halved and facts.inputs.keys() - files.keys():
+        steps.notes.append("fp16 was judged on made-up inputs. Give real ones with --input.")
     mode, seconds = power.mode(RootFS()), time.monotonic() - start
     return Report(goal, tolerance, mode, search.results, best[0], entry, seconds, steps.notes)
 

@@ -89,7 +89,7 @@ class Search:
         try:
             half = self._steps.halve()
         except StepError as error:
-            self.results.append(Result(replace(plan, half="none"), str(error)))
+            self.results.append(Result(replace(plan, half="unwritten"), str(error)))
             return ""
         self._try(replace(plan, half=half))
         if self.results[-1].error and self.results[-1].median_ms is None and plan.buffers:

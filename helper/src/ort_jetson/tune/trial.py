@@ -90,8 +90,7 @@ def examine(described: dict[str, Any]) -> object:
         tensorrt=TENSORRT in loader.available,
         convolutions=not ops or any("Conv" in op for op in ops),
         dynamic=any(None in sizes for sizes in loader.model.inputs.values()),
-        # ConvTranspose clears its output on another stream than it computes on.
-        fusable_bias=_BIAS_PATCH in loader.patches and "ConvTranspose" not in ops,
+        fusable_bias=_BIAS_PATCH in loader.patches,
     )
     return asdict(facts)
 

@@ -7,6 +7,7 @@ import importlib
 import os
 import weakref
 from collections import deque
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -42,9 +43,13 @@ class Buffer:
             self.address = cuda.get("cuMemAlloc_v2", size)
             cleanup.append(("cuMemFree_v2", self.address))
 
-    def fits(self, value: Any) -> bool:
+    def accept(self, value: Any) -> Any:
+        """The value as an array, or None if it does not fit. ORT converts a list, and no array."""
+        if isinstance(value, list):
+            with suppress(ValueError, TypeError, OverflowError):
+                value = self._numpy.array(value, self.dtype)
         array = isinstance(value, self._numpy.ndarray)
-        return bool(array and value.shape == self.shape and value.dtype == self.dtype)
+        return value if array and value.shape == self.shape and value.dtype == self.dtype else None
 
     def holds(self, address: int) -> bool:
         return self.address <= address < self.address + self._bytes

@@ -46,13 +46,14 @@ class Graph:
         wanted = list(filter(None, outputs))
         if len(wanted) != len(outputs) or len(feed) != len(self._inputs):
             return None
-        if not all(buffer.fits(feed.get(name)) for name, buffer in self._inputs.items()):
+        arrays = [buffer.accept(feed.get(name)) for name, buffer in self._inputs.items()]
+        if any(array is None for array in arrays):
             return None
         with self._lock, self._cuda:
             if not self._release.alive:
                 return None
-            for name, buffer in self._inputs.items():
-                buffer.send(feed[name])
+            for buffer, array in zip(self._inputs.values(), arrays):
+                buffer.send(array)
             self._cuda.call("cuGraphLaunch", self._executable, self._stream)
             for buffer in wanted:
                 buffer.fetch()
@@ -113,8 +114,8 @@ class Graph:
     def _settle(self, session: Any, sample: dict[str, Any]) -> list[Any]:
         """The session's last run, at the graph's own shape, which therefore moves nothing.
 
-        ORT keeps a captured run's pinned tables until the end of the next run, so they stay as
-        they are. Without such a run it would free them in a CUDA callback, which is forbidden.
+        Unpatched, ORT frees a captured run's pinned tables at the end of the next run. Without one,
+        it would free their whole arena in a CUDA callback, which CUDA forbids.
         """
         outputs: list[Any] = session.run(None, sample)
         self._cuda.call("cuStreamSynchronize", self._stream)

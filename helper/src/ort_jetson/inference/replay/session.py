@@ -29,7 +29,11 @@ class Pair:
         self.runs: Counter[str] = Counter()
         self.turn: ContextManager[object] = nullcontext()
         self._ordinary: Any = None
-        self._reopen, self._opening = reopen, threading.Lock()
+        self._reopen, self._opening, self._counting = reopen, threading.Lock(), threading.Lock()
+
+    def count(self, kind: str) -> None:
+        with self._counting:
+            self.runs[kind] += 1
 
     def ordinary(self) -> Any:
         with self._opening:
@@ -55,7 +59,7 @@ class Replaying:
         pair = self._ort_jetson_pair
         graph = pair.graph if run_options is None else None
         outputs = graph.run(output_names, input_feed) if graph else None
-        pair.runs["ordinary" if outputs is None else "replayed"] += 1
+        pair.count("ordinary" if outputs is None else "replayed")
         if outputs is not None:
             return outputs
         pair.ordinary()
