@@ -94,7 +94,10 @@ def compiled(name: str, batch: int, ready: Any, turn: Any) -> float:
 def export_and_compile(folder: Path, names: list[str], torch: bool) -> dict[tuple[str, int], float]:
     pairs = [(name, batch) for name in names for batch in BATCHES]
     rivals = [pair for pair in pairs if torch and pair[0] != networks.YOLO]
-    with SPAWN.Manager() as shared, SPAWN.Pool(len(pairs) + len(rivals)) as pool:
+    with (
+        SPAWN.Manager() as shared,
+        SPAWN.Pool(len(pairs) + len(rivals), maxtasksperchild=1) as pool,
+    ):
         ready, turn = shared.Barrier(len(rivals) + 1), shared.Lock()
         times = pool.starmap_async(compiled, [(*pair, ready, turn) for pair in rivals], 1)
         exports = [(name, None, model_path(folder, name, batch), batch) for name, batch in pairs]
