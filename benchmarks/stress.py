@@ -1,14 +1,15 @@
 """Whether tuned sessions give a plain session's results under load, on this machine's GPU.
 
-    python benchmarks/stress.py
+    python benchmarks/stress.py [pinned] [mapped] [pageable]
 
-It needs the wheel, ort-jetson and onnx, and a GPU that nothing else is using. For each kind of
-buffer, four threads share two sessions and change the inputs, shapes and outputs that they ask
-for. It exits 1 if a result is wrong, if under half of the runs replay, or if memory grows.
+It needs the wheel, ort-jetson and onnx. For each kind of buffer, four threads share two sessions
+and change the inputs, shapes and outputs that they ask for.
+It exits 1 if a result is wrong, if under half of the runs replay, or if memory grows.
 """
 
 from __future__ import annotations
 
+import argparse
 import random
 import sys
 import tempfile
@@ -113,6 +114,12 @@ def work(subjects: list[Subject], seed: int) -> float:
     return worst
 
 
+def crowd(each: Subject) -> None:
+    """ORT makes handles for as many runs as have ever overlapped, so let them all overlap."""
+    for _ in range(100):
+        each.session.run(None, each.cases[0][0])
+
+
 def check(buffers: str, folder: Path) -> bool:
     subjects = [subject(name, buffers, folder) for name in MODELS]
 
@@ -120,7 +127,9 @@ def check(buffers: str, folder: Path) -> bool:
         return sum(each.session.get_run_counts()["replayed"] for each in subjects)
 
     with ThreadPoolExecutor(THREADS) as pool:
-        # The first round fills ORT's arenas and gives each thread its handles.
+        for each in subjects:
+            list(pool.map(crowd, [each] * THREADS))
+        # The first round fills ORT's arenas.
         worst = max(pool.map(work, [subjects] * THREADS, range(THREADS)))
         meter, before = Meter(Cuda(0)), replays()
         worst = max(worst, *pool.map(work, [subjects] * THREADS, range(THREADS, 2 * THREADS)))
@@ -130,11 +139,16 @@ def check(buffers: str, folder: Path) -> bool:
 
 
 def main() -> int:
+    parser, kinds = argparse.ArgumentParser(), [PINNED, MAPPED, PAGEABLE]
+    parser.add_argument("buffers", nargs="*", help=f"default: {' '.join(kinds)}")
+    chosen = parser.parse_args().buffers or kinds
+    if not set(chosen) <= set(kinds):
+        parser.error(f"choose from {', '.join(kinds)}")
     warnings.simplefilter("error", RuntimeWarning)  # such as a graph that could not be captured
     print("| Buffers | Replayed | Largest difference | Host growth, MiB | GPU growth, MiB |")
     print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        passed = [check(buffers, Path(folder)) for buffers in (PINNED, MAPPED, PAGEABLE)]
+        passed = [check(buffers, Path(folder)) for buffers in chosen]
     return int(not all(passed))
 
 

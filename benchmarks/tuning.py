@@ -1,18 +1,17 @@
 """What `ort-jetson tune` gains on this machine's GPU, for five networks, from NumPy to NumPy.
 
-    python benchmarks/tuning.py BASELINE.whl
+    python benchmarks/tuning.py
 
-"Plain" is an InferenceSession with CUDA's defaults on the baseline wheel, and "tuned" is
-`session()` on the installed one. It needs ort-jetson, what networks.py needs, and a GPU that
-nothing else is using. Exports, compiles and tuning for speed share the cores, and every figure
-comes from a process that has the GPU to itself. It exits 1 if an output differs.
+"Plain" is an InferenceSession with CUDA's defaults, and "tuned" is `session()`. It needs the wheel,
+ort-jetson and what networks.py needs. All exports, compiles and tunings run at once, and the
+sessions that they lead to are then timed one by one. So all five networks need a large GPU.
+It exits 1 if an output differs, or a figure is missing.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-import multiprocessing
 import statistics
 import subprocess
 import sys
@@ -20,189 +19,163 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import contestants
 import networks
+import numpy as np
+from contestants import SPAWN, Contestant
 
-import ort_jetson
+from ort_jetson.inference import onnx_file
 from ort_jetson.inference.compare import relative_difference
-from ort_jetson.inference.replay.cuda import Cuda
 from ort_jetson.tune import FP16_TOLERANCE
-from ort_jetson.tune.memory import Meter
 
-# Each way's batch size, and its options for `tune`. The budgets bound the whole run.
+# Each way's batch size, and its options for `tune`.
 WAYS = {
-    "fp32": (1, ["--budget=120"]),
-    "fp16": (1, ["--budget=120", "--fp16"]),
-    "fp16, busy": (32, ["--budget=120", "--fp16"]),
-    "memory": (1, ["--budget=30", "--goal=memory"]),
+    "fp32": (1, []),
+    "fp16": (1, ["--fp16"]),
+    "busy": (32, ["--fp16"]),
+    "memory": (1, ["--goal=memory"]),
 }
-BATCHES = (1, 32)
-SPAWN = multiprocessing.get_context("spawn")
+PLAIN, TORCH = "plain", "torch.compile"
+Key = tuple[str, int, str]  # a network, a batch size, and a way or one of the two rivals
 
 
-@dataclass(frozen=True)
-class Figures:
-    ms: float
-    memory: int  # host plus GPU, above an empty CUDA context
-    output: Any
+class Field:
+    """Gets the contestants ready, by `end` on the monotonic clock."""
+
+    def __init__(self, folder: Path, baseline: Path | None, end: float) -> None:
+        self._folder, self._baseline, self._end = folder, baseline, end
+        self.reports: dict[Key, dict[str, Any]] = {}
+
+    def gather(self, keys: list[Key]) -> dict[Key, Contestant]:
+        pairs = list(dict.fromkeys(key[:2] for key in keys))
+        with ThreadPoolExecutor(len(pairs) + len(keys)) as pool:
+            models = {pair: pool.submit(self._export, *pair) for pair in pairs}
+            entries = {key: pool.submit(self._enter, key, models[key[:2]]) for key in keys}
+        for key, entry in entries.items():
+            if entry.exception():
+                print(f"{key} is left out: {entry.exception()!r}", file=sys.stderr)
+        return {key: entry.result() for key, entry in entries.items() if not entry.exception()}
+
+    def _left(self) -> float:
+        return self._end - time.monotonic()
+
+    def _export(self, name: str, batch: int) -> Path:
+        path = self._folder / f"{networks.NAMES.index(name)}-{batch}.onnx"
+        with SPAWN.Pool(1) as pool:
+            pool.apply_async(networks.export, (name, None, path, batch)).get(self._left())
+        np.save(path.with_suffix(".npy"), networks.sample(name, batch))
+        return path
+
+    def _enter(self, key: Key, model: Future[Path]) -> Contestant:
+        name, batch, way = key
+        if way == TORCH:
+            load = partial(contestants.compiled, name)
+        elif way == PLAIN:
+            load = partial(contestants.plain, model.result(), self._baseline)
+        else:
+            # A cache has one result for each model and precision.
+            cache = self._folder / ("memory" if way == "memory" else "speed")
+            self._tune(key, model.result(), cache)
+            load = partial(contestants.tuned, model.result(), cache, "--fp16" in WAYS[way][1])
+        return Contestant(self._left(), name, batch, load)
+
+    def _tune(self, key: Key, model: Path, cache: Path) -> None:
+        (name,) = onnx_file.read(model).inputs
+        budget = max(int(self._left()) - 20, 1)  # the winner has yet to be stored and loaded
+        command = [sys.executable, "-m", "ort_jetson", "tune", str(model), *WAYS[key[2]][1]]
+        command += [f"--input={name}={model.with_suffix('.npy')}", f"--cache={cache}"]
+        command += [f"--budget={budget}", "--json"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        model.with_suffix(f".{key[2]}.json").write_text(done.stdout)
+        self.reports[key] = json.loads(done.stdout)
 
 
-def median_ms(run: Callable[[], object]) -> float:
-    times: list[float] = []
-    end = time.perf_counter() + 0.5
-    while len(times) < 15 or time.perf_counter() < end:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[5:]) * 1000
+def print_rows(
+    ready: dict[Key, Contestant], ms: dict[Key, float], reports: dict[Key, dict[str, Any]]
+) -> bool:
+    """Returns whether the tuned outputs match the plain ones."""
+    print("| Network | Batch | Way | Median | Memory | Difference | Tuning | Winner |")
+    print("|---|---|---|---|---|---|---|---|")
+    right = True
+    for key, contestant in ready.items():
+        ms[key], rival = contestant.median_ms(), ready.get((*key[:2], PLAIN))
+        memory = f"{contestant.memory / 1e6:.0f} MB" if contestant.memory else ""
+        cells = [*map(str, key), f"{ms[key]:.2f} ms", memory, "", "", ""]
+        if key in reports and rival:
+            report, difference = reports[key], relative_difference(contestant.output, rival.output)
+            right &= difference <= FP16_TOLERANCE
+            cut = any("--budget" in (each["error"] or "") for each in report["candidates"])
+            seconds = f"{report['seconds']:.0f} s" + ", cut short" * cut
+            cells[-3:] = f"{difference:.1e}", seconds, report["winner"]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    return right
 
 
-def model_path(folder: Path, name: str, batch: int) -> Path:
-    return folder / f"{networks.NAMES.index(name)}-{batch}.onnx"
+def print_means(ms: dict[Key, float], memory: dict[Key, float]) -> None:
+    def gains(figures: dict[Key, float], way: str, rival: str) -> list[float]:
+        keys = [key for key in figures if key[2] == way and (*key[:2], rival) in figures]
+        return [figures[(*key[:2], rival)] / figures[key] for key in keys]
+
+    def row(title: str, each: list[float], show: Callable[[float], str]) -> None:
+        if each:
+            print(f"| {title} | {show(statistics.geometric_mean(each))} | {len(each)} |")
+
+    print("\n| Tuned | Geometric mean | Networks |\n|---|---|---|")
+    times = "{:.2f} times".format
+    for rival, ways in ((PLAIN, ("fp32", "fp16", "busy")), (TORCH, ("fp16", "busy"))):
+        for way in ways:
+            title = f"Against {rival}, batch {WAYS[way][0]}, {'fp16' if WAYS[way][1] else 'fp32'}"
+            row(title, gains(ms, way, rival), times)
+    every = [gain for way in ("fp32", "fp16", "busy") for gain in gains(ms, way, PLAIN)]
+    row("The worst single network, against plain", sorted(every)[:1], times)
+    less = gains(memory, "memory", PLAIN)
+    row("Host plus GPU memory, --goal memory", less, lambda gain: f"{1 - 1 / gain:.0%} less")
 
 
-def compiled(name: str, batch: int, ready: Any, turn: Any) -> float:
-    """torch.compile with CUDA graphs, in fp16 and channels-last."""
-    try:
-        import torch
-
-        torch.set_num_threads(1)
-        torch.backends.cudnn.benchmark = True
-        module = networks.module(name).eval().cuda().half().to(memory_format=torch.channels_last)
-        model, x = torch.compile(module, mode="reduce-overhead"), networks.sample(name, batch)
-
-        def run() -> object:
-            with torch.inference_mode():
-                given = torch.from_numpy(x).cuda()
-                if name == networks.BERT:
-                    return model(given).last_hidden_state.float().cpu().numpy()
-                image = given.half().contiguous(memory_format=torch.channels_last)
-                return model(image).float().cpu().numpy()
-
-        for _ in range(4):
-            run()
-    finally:
-        ready.wait()
-    with turn:
-        return median_ms(run)
-
-
-def export_and_compile(folder: Path, names: list[str], torch: bool) -> dict[tuple[str, int], float]:
-    pairs = [(name, batch) for name in names for batch in BATCHES]
-    rivals = [pair for pair in pairs if torch and pair[0] != networks.YOLO]
-    with (
-        SPAWN.Manager() as shared,
-        SPAWN.Pool(len(pairs) + len(rivals), maxtasksperchild=1) as pool,
-    ):
-        ready, turn = shared.Barrier(len(rivals) + 1), shared.Lock()
-        times = pool.starmap_async(compiled, [(*pair, ready, turn) for pair in rivals], 1)
-        exports = [(name, None, model_path(folder, name, batch), batch) for name, batch in pairs]
-        pool.starmap(networks.export, exports, 1)
-        ready.wait()
-        return dict(zip(rivals, times.get(), strict=True))
-
-
-def tune(folder: Path, name: str, way: str) -> dict[str, Any]:
-    batch, options = WAYS[way]
-    # A way's result would replace that of another with the same model and precision.
-    cache = folder / ("memory" if way == "memory" else "speed")
-    command = [sys.executable, "-m", "ort_jetson", "tune", str(model_path(folder, name, batch))]
-    command += ["--json", f"--cache={cache}", *options]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{name} cannot be tuned:\n{done.stderr}")
-    return {**json.loads(done.stdout), "cache": cache}
-
-
-def _measure(path: Path, x: Any, baseline: Path | None, cache: Path, fp16: bool) -> Figures:
-    if baseline:
-        sys.path.insert(0, str(baseline))
-    import onnxruntime
-
-    meter = Meter(Cuda(0))
-    if baseline:
-        session = onnxruntime.InferenceSession(path, providers=["CUDAExecutionProvider"])
-    else:
-        session = ort_jetson.session(path, fp16=fp16, cache=cache)
-    if session.get_providers()[0] == "CPUExecutionProvider":
-        raise RuntimeError(f"{onnxruntime.__file__} did not start on the GPU")
-    feed = {session.get_inputs()[0].name: x}
-    ms = median_ms(lambda: session.run(None, feed))
-    return Figures(ms, sum(meter.read()), session.run(None, feed)[0])
-
-
-def measure(folder: Path, name: str, batch: int, cache: Path | None, fp16: bool) -> Figures:
-    """In a new process. Without a cache, it is the baseline's plain session."""
-    baseline = None if cache else folder / "baseline"
-    task = (model_path(folder, name, batch), networks.sample(name, batch), baseline, cache, fp16)
-    with SPAWN.Pool(1) as pool:
-        return pool.apply(_measure, task)
-
-
-def summarise(
-    plain: dict[tuple[str, int], Figures],
-    tuned: dict[tuple[str, str], Figures],
-    rivals: dict[tuple[str, int], float],
-    seconds: float,
-) -> None:
-    def pairs(way: str) -> list[tuple[str, Figures, Figures]]:
-        return [(n, plain[n, WAYS[way][0]], got) for (n, w), got in tuned.items() if w == way]
-
-    mean = statistics.geometric_mean
-    gains = {way: [old.ms / new.ms for _, old, new in pairs(way)] for way in list(WAYS)[:3]}
-    print("\n| Tuned | Geometric mean |\n|---|---|")
-    for way, each in gains.items():
-        print(f"| Against plain, batch {WAYS[way][0]}, {way[:4]} | {mean(each):.2f} times |")
-    for way in ("fp16", "fp16, busy") if rivals else ():
-        batch = WAYS[way][0]
-        each = [rivals[n, batch] / new.ms for n, _, new in pairs(way) if (n, batch) in rivals]
-        print(f"| Against torch.compile, batch {batch}, without YOLO | {mean(each):.2f} times |")
-    print(f"| The worst single network | {min(map(min, gains.values())):.2f} times |")
-    saved = 1 - mean(new.memory / old.memory for _, old, new in pairs("memory"))
-    print(f"| Host plus GPU memory, --goal memory | {saved:.0%} less |")
-    print(f"| The longest tuning, beside others | {seconds:.0f} s |")
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add = parser.add_argument
+    add("--baseline", type=Path, help="a wheel for plain sessions (default: this one, unfused)")
+    add("--network", action="append", choices=networks.NAMES, help="default: all")
+    add("--way", action="append", choices=WAYS, help="default: all")
+    add("--no-torch", action="store_true", help="leave torch.compile out")
+    add("--seconds", type=int, default=900, help="until the timing starts (default: %(default)s)")
+    add("--keep", type=Path, metavar="DIR", help="a new folder for the models and tune's reports")
+    options = parser.parse_args()
+    if options.baseline and not zipfile.is_zipfile(options.baseline):
+        parser.error(f"{options.baseline} is not a wheel")
+    if options.keep and options.keep.exists():
+        parser.error(f"{options.keep} exists; name a new folder")
+    return options
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("baseline", type=Path, help="the wheel that plain sessions run on")
-    parser.add_argument("--network", action="append", choices=networks.NAMES, help="default: all")
-    parser.add_argument("--no-torch", action="store_true", help="leave torch.compile out")
-    options = parser.parse_args()
-    if not zipfile.is_zipfile(options.baseline):
-        parser.error(f"{options.baseline} is not a wheel")
-    names, right = options.network or networks.NAMES, True
+    options, keys = arguments(), list[Key]()
+    for name in options.network or networks.NAMES:
+        for way in options.way or WAYS:
+            batch, flags = WAYS[way]
+            torch = "--fp16" in flags and name != networks.YOLO and not options.no_torch
+            keys += [(name, batch, each) for each in (PLAIN, way, *[TORCH] * torch)]
+    keys = list(dict.fromkeys(keys))
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        with zipfile.ZipFile(options.baseline) as wheel:
-            wheel.extractall(folder / "baseline")
-        rivals = export_and_compile(folder, names, not options.no_torch)
-        # Tunings that share a cache take turns for their timings. Memory needs a quiet GPU.
-        jobs = [(name, way) for way in reversed(WAYS) for name in names if way != "memory"]
-        with ThreadPoolExecutor(8) as pool:
-            reports = dict(zip(jobs, pool.map(lambda job: tune(folder, *job), jobs), strict=True))
-        reports.update({(name, "memory"): tune(folder, name, "memory") for name in names})
-        plain = {(n, b): measure(folder, n, b, None, False) for n in names for b in BATCHES}
-        tuned = {}
-        print("| Network | Batch | Winner | Plain | Tuned | torch.compile | Memory | Difference |")
-        print("|---|---|---|---|---|---|---|---|")
-        for (name, way), report in reports.items():
-            batch, fp16 = WAYS[way][0], "--fp16" in WAYS[way][1]
-            old, new = plain[name, batch], measure(folder, name, batch, report["cache"], fp16)
-            tuned[name, way], difference = new, relative_difference(new.output, old.output)
-            right &= difference <= FP16_TOLERANCE
-            rival = f"{rivals[name, batch]:.2f} ms" if fp16 and (name, batch) in rivals else ""
-            print(
-                f"| {name} | {batch} | {report['winner']} | {old.ms:.2f} ms | {new.ms:.2f} ms "
-                f"| {rival} | {old.memory >> 20} to {new.memory >> 20} MiB | {difference:.1e} |",
-                flush=True,
-            )
-    summarise(plain, tuned, rivals, max(report["seconds"] for report in reports.values()))
-    return int(not right)
+        folder = Path(options.keep or temporary).absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        baseline = options.baseline and folder / "baseline"
+        if baseline:
+            with zipfile.ZipFile(options.baseline) as wheel:
+                wheel.extractall(baseline)
+        field = Field(folder, baseline, time.monotonic() + options.seconds)
+        ready, ms = field.gather(keys), dict[Key, float]()
+        right = print_rows(ready, ms, field.reports)
+    print_means(ms, {key: each.memory for key, each in ready.items() if each.memory})
+    return int(not right or len(ready) < len(keys))
 
 
 if __name__ == "__main__":

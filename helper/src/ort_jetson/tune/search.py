@@ -48,13 +48,14 @@ class Search:
                 self._switch("channels-last", half=half)
             if not self._facts.dynamic:  # or it is the default already
                 self._switch("heuristic search")
-            if self._facts.fusable_bias:
-                self._switch("fused bias")
         if self._goal == "memory":
             self._graph(CUDA, self._facts.obstacle)
         elif self._best[CUDA].plan.buffers:
             self._try(replace(self._best[CUDA].plan, buffers=PAGEABLE))
-        if self._facts.tensorrt:  # last, since its engine can take all the time that there is
+        # These two are last, since they compile kernels, which can take all the time that there is.
+        if self._facts.convolutions and self._facts.fusable_bias and self._goal != "memory":
+            self._switch("fused bias")
+        if self._facts.tensorrt:
             self._tensorrt()
         return sorted(self._best.values(), key=lambda result: result.cost(self._goal))
 

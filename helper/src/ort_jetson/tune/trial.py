@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import pickle
 import statistics
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -23,7 +24,7 @@ from ..manifest import CPU, CUDA, TENSORRT
 from . import half
 from .memory import Meter
 
-_SECONDS, _MIN_RUNS, _MAX_RUNS = 0.5, 10, 1000
+_SECONDS, _MIN_RUNS, _MAX_RUNS = 0.5, 10, 250
 # Without it, a fused bias is added to what the output held before.
 _BIAS_PATCH = "kernel-edge-cases.patch"
 
@@ -141,7 +142,7 @@ def measure(described: dict[str, Any], planned: dict[str, Any]) -> object:
         differences.append(compare.relative_difference(session.run(None, sample), wanted))
     if math.inf in differences:
         raise ProviderError("an output has another shape than in fp32, or NaN or infinity")
-    with locks.locked(Path(job.work).parent):  # two tunings take turns on the GPU
+    with locks.locked(Path(tempfile.gettempdir())):  # two tunings take turns on the GPU
         times = _times(session, samples[0])
     host, gpu = meter.read()
     return {

@@ -1,0 +1,102 @@
+"""Ways to run a network, each in a process that loads now and is timed when the GPU is quiet."""
+
+from __future__ import annotations
+
+import multiprocessing
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import networks
+
+import ort_jetson
+from ort_jetson.inference.replay.cuda import Cuda
+from ort_jetson.tune.memory import Meter
+
+SPAWN = multiprocessing.get_context("spawn")
+Run = Callable[[Any], Any]  # from the input to the first output
+
+
+class Contestant:
+    """Raises EOFError if its process ends, and TimeoutError if it has not loaded in `seconds`."""
+
+    def __init__(self, seconds: float, name: str, batch: int, load: Callable[[], Run]) -> None:
+        self._pipe, theirs = SPAWN.Pipe()
+        process = SPAWN.Process(target=_serve, args=(theirs, name, batch, load), daemon=True)
+        process.start()
+        theirs.close()
+        if not self._pipe.poll(max(seconds, 0)):
+            process.kill()
+            raise TimeoutError("it did not load in time")
+        # Host plus GPU above an empty CUDA context, if other processes' can be told apart.
+        self.memory: int | None
+        self.memory, self.output = self._pipe.recv()
+
+    def median_ms(self) -> float:
+        self._pipe.send(None)
+        return float(self._pipe.recv())
+
+
+def _serve(pipe: Any, name: str, batch: int, load: Callable[[], Run]) -> None:
+    x = networks.sample(name, batch)
+    meter = Meter(Cuda(0))
+    run = load()
+    for _ in range(4):
+        run(x)
+    pipe.send((sum(meter.read()) if meter.own else None, run(x)[-1]))
+    while True:
+        pipe.recv()
+        times: list[float] = []
+        end = time.perf_counter() + 0.2
+        while len(times) < 13 or time.perf_counter() < end:
+            start = time.perf_counter()
+            run(x)
+            times.append(time.perf_counter() - start)
+        pipe.send(statistics.median(times[len(times) // 4 :]) * 1000)
+
+
+def plain(model: Path, baseline: Path | None) -> Run:
+    """On the unpacked wheel `baseline`, or else on this one without its fused convolutions."""
+    if baseline:
+        sys.path.insert(0, str(baseline))
+    import onnxruntime
+
+    off = [] if baseline else ["FuseCudaConvs"]
+    providers = ["CUDAExecutionProvider"]
+    session = onnxruntime.InferenceSession(model, providers=providers, disabled_optimizers=off)
+    if session.get_providers()[0] != providers[0]:
+        raise RuntimeError(f"{onnxruntime.__file__} did not start on the GPU")
+    session.disable_fallback()
+    return _runner(session)
+
+
+def tuned(model: Path, cache: Path, fp16: bool) -> Run:
+    return _runner(ort_jetson.session(model, fp16=fp16, cache=cache))
+
+
+def compiled(name: str) -> Run:
+    """torch.compile with CUDA graphs, in fp16 and channels-last."""
+    import torch
+
+    torch.set_num_threads(1)
+    torch.backends.cudnn.benchmark = True
+    module = networks.module(name).eval().cuda().half().to(memory_format=torch.channels_last)
+    model = torch.compile(module, mode="reduce-overhead")
+
+    def run(x: Any) -> Any:
+        with torch.inference_mode():
+            given = torch.from_numpy(x).cuda()
+            if name == networks.BERT:
+                return model(given).last_hidden_state.float().cpu().numpy()
+            image = given.half().contiguous(memory_format=torch.channels_last)
+            return model(image).float().cpu().numpy()
+
+    return run
+
+
+def _runner(session: Any) -> Run:
+    name = session.get_inputs()[0].name
+    return lambda x: session.run(None, {name: x})[0]
