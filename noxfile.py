@@ -58,14 +58,14 @@ def add(name: str, group: str, description: str, *arguments: str) -> None:
 def target_words() -> Iterator[tuple[str, str]]:
     """Only the build has the library that checks targets.toml, so this passes over mistakes."""
     found = project.read_toml(ROOT / "targets.toml")
-    for section in (found.get("targets"), found.get("unsupported")):
-        for name, table in section.items() if isinstance(section, dict) else ():
-            if isinstance(table, dict):
-                aliases = table.get("aliases")
-                about = f"Build for {table['title']}." if "title" in table else "Say why not."
-                for word in [name, *(aliases if isinstance(aliases, list) else [aliases])]:
-                    if word:
-                        yield word, about
+    section = found.get("targets")
+    for name, table in section.items() if isinstance(section, dict) else ():
+        if isinstance(table, dict):
+            aliases = table.get("aliases")
+            about = "Say why not." if "not_built" in table else f"Build for {table.get('title')}."
+            for word in [name, *(aliases if isinstance(aliases, list) else [aliases])]:
+                if word:
+                    yield word, about
 
 
 with errors.reported():
@@ -80,6 +80,7 @@ add("patches", "finish", "Check, edit, export or rebase the patch series.")
 add("lock", "finish", "Rewrite the locks.")
 add("clean", "finish", "Show and free the cache.")
 add("bench", "finish", "Estimate the build's cost against ONNX Runtime's defaults.")
+add("adopt", "finish", "Check another maker's wheel, and add it to the wheelhouse.")
 add("index", "finish", "Add the wheelhouse to a static index.")
 add("publish", "publish", "Upload the wheelhouse to a private index.")
 add("image", "finish", "Make the container image for cibuildwheel.")

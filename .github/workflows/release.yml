@@ -22,6 +22,7 @@ jobs:
       builds: ${{ steps.list.outputs.builds }}
       boards: ${{ steps.list.outputs.boards }}
       required: ${{ steps.list.outputs.required }}
+      adopted: ${{ steps.list.outputs.adopted }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -104,6 +105,26 @@ jobs:
           path: wheelhouse
           if-no-files-found: error
 
+  # It runs other makers' code, so it is kept apart from the job that holds the secrets.
+  adopt:
+    name: Adopt the listed wheels
+    needs: plan
+    if: needs.plan.outputs.adopted != ''
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - run: pipx install nox
+      - run: nox -s adopt
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: wheels-adopted
+          path: wheelhouse
+          if-no-files-found: error
+
   jetson:
     name: Run on ${{ matrix.board }}
     needs: [plan, build]
@@ -139,10 +160,11 @@ jobs:
 
   publish:
     name: Publish
-    needs: [plan, build, jetson]
+    needs: [plan, build, adopt, jetson]
     if: >-
       !cancelled() && needs.plan.result == 'success'
       && (needs.build.result == 'success' || needs.build.result == 'skipped')
+      && (needs.adopt.result == 'success' || needs.adopt.result == 'skipped')
       && (needs.jetson.result == 'success' || needs.jetson.result == 'skipped')
     runs-on: ubuntu-24.04
     environment: release
@@ -161,7 +183,7 @@ jobs:
           persist-credentials: false
       - run: pipx install nox
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        if: needs.build.result == 'success'
+        if: needs.build.result == 'success' || needs.adopt.result == 'success'
         with:
           pattern: wheels-*
           path: wheelhouse

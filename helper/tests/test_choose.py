@@ -101,10 +101,17 @@ def test_dry_run_on_real_devices(name, target, tmp_path, capsys):
         assert (code, target in err) == (6, True)
 
 
-def test_jetpack_4_is_refused_before_the_index_is_read(tmp_path, capsys):
+def test_jetpack_4_takes_nvidias_wheel_and_says_where_to_get_it(tmp_path, capsys):
     root = machine_roots.materialise("nano-r32.3.1", tmp_path / "root")
-    assert main(["install", "--dry-run", f"--root={root}", "--index=absent"]) == 6
+    install = ["install", "--dry-run", f"--root={root}"]
+    assert main(install) == 6
     assert "Jetson Zoo" in capsys.readouterr().err
+    needs = {CUDA: ["libcudart.so.10.2", "libcublas.so.10"]}
+    theirs = small_files.manifest("1.11.0", machine="aarch64", sms=[53, 62, 72], providers=needs)
+    install.append(str(small_files.gpu_wheel(tmp_path, theirs, with_manifest=False)))
+    machine_roots.write(root, {"usr/lib/libcudart.so.10.2": "x", "usr/lib/libcublas.so.10": "x"})
+    assert main(install) == 0
+    assert "Chose onnxruntime_gpu-1.11.0-" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import re
 import shutil
 import sys
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,9 +19,11 @@ from environments import Environment, Workshop
 from jetson_wheels import cli
 from jetson_wheels.provision import locks
 from jetson_wheels.publish.index import command as index
+from jetson_wheels.spec.outputs import Outputs
+from jetson_wheels.system import files, wheels
 from jetson_wheels.system.project import ROOT
+from ort_jetson import adoption, environment, receipt
 from ort_jetson import cli as helper_cli
-from ort_jetson import environment, receipt
 from ort_jetson.index.catalog import Catalog
 from ort_jetson.manifest import TENSORRT, Manifest
 from small_files import gpu_wheel, manifest, wheel_pair
@@ -122,8 +125,18 @@ def test_an_engine_is_loaded_and_not_built_again(stored, workshop, tmp_path):
     assert {event[0] for event in env.events()} == {"load"}
 
 
-def test_the_first_pyz_installs_from_an_index_written_today(stored, workshop, tmp_path):
-    index.main([str(gpu_wheel(tmp_path, manifest())), f"--out={tmp_path}/site"])
+def test_the_first_pyz_installs_from_its_index_with_todays_files_added(stored, workshop, tmp_path):
+    ours = gpu_wheel(tmp_path / "house", manifest())
+    for deb in (Outputs.of(ours).deb, Outputs.of(ours).dev_deb):
+        files.write(tmp_path / "root/DEBIAN/control", "Package: a\n")
+        wheels.pack_deb(tmp_path / "root", deb)
+    # With a label, as ours have, and a higher version.
+    theirs = gpu_wheel(tmp_path / "house", manifest("1.32.0+cu126"), with_manifest=False)
+    name, content = adoption.twin(replace(adoption.read(theirs, "Some", tmp_path), target="x86"))
+    files.write(tmp_path / "house" / name, content)
+    site = shutil.copytree(stored / "index", tmp_path / "site")
+    index.main([str(tmp_path / "house"), f"--out={site}"])
+    assert {p.name for p in tmp_path.glob("house/*")} < {p.name for p in site.glob("files/*")}
     env = Environment(workshop, tmp_path / "home")
     # The stand-in GPU, without today's helper beside it.
     (tmp_path / "path").mkdir()

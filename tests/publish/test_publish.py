@@ -9,10 +9,12 @@ import pytest
 import loopback
 from environments import Environment, Workshop
 from jetson_wheels.package import fingerprint
+from jetson_wheels.publish import adopt_command
 from jetson_wheels.publish import upload_command as publish
 from jetson_wheels.publish.release import command as release
 from jetson_wheels.spec import targets
 from jetson_wheels.system.errors import BuildError, UnreachableError, UsageError
+from ort_jetson.index.catalog import Catalog
 from small_files import gpu_wheel, manifest, wheel_pair
 from web_server import serve, with_login
 
@@ -133,3 +135,12 @@ def test_a_release_leaves_out_what_the_server_has(url, tmp_path, capsys):
     run(url, gpu_wheel(tmp_path, described, (), target.platform_tags[0]))
     release.main(matrix)
     assert capsys.readouterr().out.endswith('is published\n{"include": []}\n')
+
+
+def test_an_adopted_wheel_goes_through_a_server(url, tmp_path, capsys):
+    described = manifest("1.23.2", name="onnxruntime-gpu-extended")
+    path = gpu_wheel(tmp_path, described, with_manifest=False)
+    adopt_command.main([str(path), "--target=jp62", f"--out={tmp_path}/out", "--no-verify"])
+    run(url, tmp_path / "out", gpu_wheel(tmp_path, manifest(VERSION)))
+    catalog = Catalog(with_login(url, loopback.LOGIN) + "simple/", tmp_path / "out")
+    assert [wheel.filename for wheel in catalog.gpu_wheels if wheel.twin] == [path.name]

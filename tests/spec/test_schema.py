@@ -36,7 +36,7 @@ def test_a_misplaced_key_or_a_wrong_type_is_named(before, added, cause, tmp_path
 
 def test_every_target_shows_where_its_build_number_goes():
     tables = read_toml(ROOT / "targets.toml")["targets"].values()
-    assert all("build_number" in table for table in tables)
+    assert all("build_number" in table for table in tables if "not_built" not in table)
 
 
 def test_nox_still_starts_and_the_build_names_every_mistake(tmp_path):

@@ -15,6 +15,7 @@ COMMANDS = {
     "audit": "audit.command",
     "finish": "package.command",
     "verify": "verify.command",
+    "adopt": "publish.adopt_command",
     "index": "publish.index.command",
     "publish": "publish.upload_command",
     "release": "publish.release.command",

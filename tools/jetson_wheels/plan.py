@@ -116,9 +116,10 @@ def matches(target: Target, host: Host) -> bool:
 
 
 def target_of(host: Host) -> Target:
-    for table in targets.tables()["unsupported"].values():
-        if within(host.machine.l4t, table["l4t"]) or host.machine.sm in table["sms"]:
-            raise UsageError(table["why"])
+    built_sms = {sm for target in targets.all_targets() for sm in target.sms}
+    for other in (target for target in targets.with_adopting() if not target.builds):
+        if within(host.machine.l4t, other.l4t) or host.machine.sm in set(other.sms) - built_sms:
+            raise UsageError(other.not_built)
     found = [target for target in targets.all_targets() if matches(target, host)]
     if len(found) == 1:
         return found[0]
@@ -194,7 +195,7 @@ def _refuse_conflicts(options: Options) -> None:
 def make(options: Options, host: Host) -> Plan:
     """This only decides. `compile.inputs.settle` adds what takes the network to find out."""
     _refuse_conflicts(options)
-    target = targets.get(options.target) if options.target else target_of(host)
+    target = targets.to_build(options.target) if options.target else target_of(host)
     line = targets.line(options.line or target.ort)
     target = replace(target, ort=line.name)
     cache = Cache.locate(offline=options.offline)

@@ -6,8 +6,8 @@ _TOO_OLD = """\
 error: ort-jetson needs Python 3.8 or later, and this is Python %d.%d.
 On JetPack 5 or later, run it with the system's python3.
 On JetPack 4, CUDA 10.2 needs ONNX Runtime 1.11 or older, which this project does not build.
-Install the 1.11 wheel from the Jetson Zoo (elinux.org/Jetson_Zoo), or run the model with
-TensorRT itself. A Xavier can be flashed with JetPack 5.1, which has wheels.
+Run `sudo apt install python3.8 python3.8-venv`, and use that Python to install NVIDIA's 1.11
+wheel from the Jetson Zoo (elinux.org/Jetson_Zoo) with `ort-jetson install WHEEL`.
 """
 
 if __name__ == "__main__":

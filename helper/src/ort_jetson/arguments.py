@@ -57,14 +57,17 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--index",
             default=index,
-            required=index is None,
+            required=index is None and sub is pin,
             metavar="URL|FOLDER",
             help=f"an index, a package server or a wheelhouse (default: ${INDEX_VARIABLE})",
         )
-        sub.add_argument(
-            "--target", required=sub is pin, help="such as jp62, or jp6 for its newest"
-        )
-        sub.add_argument("--version", help="such as 1.21.0, or 1.21.0+jp62.1 for one build")
+        sub.add_argument("--version", help="such as 1.21.0, 1.21.0+jp62.1 or '>=1.23,<2'")
+    target = "such as jp62, or jp6 for its newest"
+    install.add_argument("--target", help=target)
+    pin.add_argument("--target", action="append", required=True, help=f"{target}; may be repeated")
+    install.add_argument(
+        "wheel", nargs="?", metavar="WHEEL", help="a file or an address, in place of an index"
+    )
     for sub in (install, doctor):
         sub.add_argument("--no-gpu", action="store_true", help="check everything but the GPU")
 
@@ -75,6 +78,9 @@ def parser() -> argparse.ArgumentParser:
     )
     pin.add_argument("--format", choices=("requirements", "uv"), default="requirements")
     doctor.add_argument("model", nargs="?", type=Path, metavar="MODEL", help="an .onnx file")
+    doctor.add_argument(
+        "--library", type=_folder, metavar="DIR", help="check the C library there, not the wheel"
+    )
     doctor.add_argument(
         "--timeout",
         type=_positive,

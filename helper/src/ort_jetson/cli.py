@@ -24,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         grammar.error("install --root needs --dry-run: it installs only into the running Python")
     if options.command == "doctor" and options.placement_only and not options.model:
         grammar.error("doctor --placement-only needs a MODEL")
+    if options.command == "doctor" and options.library and options.model:
+        grammar.error("doctor --library takes no MODEL")
     if options.command == "convert" and not (options.opset or options.ir_version):
         grammar.error("convert needs --opset or --ir-version")
     if options.command == "run":  # the signals, exceptions and exit code are the program's
@@ -73,21 +75,20 @@ def _detect(options: Namespace) -> Exit:
 
 def _install(options: Namespace) -> Exit:
     from . import doctor, install
-    from .index.catalog import Catalog
-    from .index.choose import refuse_jetpack_4
 
     machine = detect(options.root or Path("/"))
-    refuse_jetpack_4(machine)
     request = install.Request(
         options.target,
         options.version,
         options.upgrade,
         options.dry_run,
         options.break_system_packages,
+        None if options.wheel else options.index,
+        options.wheel,
+        elsewhere=bool(options.root),
     )
     with tempfile.TemporaryDirectory(prefix="ort-jetson-") as downloads:
-        step = install.announce if options.root else install.install
-        step(Catalog(options.index, Path(downloads)), machine, request)
+        install.run(machine, request, Path(downloads))
     if options.dry_run:
         return Exit.OK
     gpu = not options.no_gpu and (options.target is None or _driver_in_sight(machine))
@@ -112,10 +113,13 @@ def _pin(options: Namespace) -> Exit:
 
 
 def _doctor(options: Namespace) -> Exit:
-    from .doctor import examine
+    from .doctor import examine, library
 
     gpu = not (options.no_gpu or options.placement_only)
-    report = examine(detect(), options.model, gpu, options.timeout, options.placement_only)
+    if options.library:
+        report = library.examine(detect(), options.library, gpu, options.timeout)
+    else:
+        report = examine(detect(), options.model, gpu, options.timeout, options.placement_only)
     print(json.dumps(report.to_dict(), indent=2) if options.json else printable(report.to_text()))
     return report.exit_code
 

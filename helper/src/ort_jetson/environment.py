@@ -139,8 +139,26 @@ class Copy:
     def manifest(self) -> Manifest | None:
         """None also if it is damaged, which `doctor` reports on its own."""
         with suppress(ManifestError):
-            return self.owners[0].manifest() if self.owners else None
+            return self.read_manifest()
         return None
+
+    def read_manifest(self) -> Manifest | None:
+        """An adopted wheel's is in the empty distribution, and holds only for that very wheel."""
+        if not self.owners:
+            return None
+        owner = self.owners[0]
+        manifest = owner.manifest() or (self.guard.manifest() if self.guard else None)
+        if manifest and manifest.adopted and str(owner) != f"{manifest.name} {manifest.version}":
+            return None
+        return manifest
+
+    @property
+    def guarded(self) -> bool:
+        """Whether it has the empty distribution that belongs to it."""
+        manifest = self.manifest
+        if not (manifest and self.guard):
+            return False
+        return bool(manifest.adopted) or self.guard.version == self.owners[0].version
 
     def strays(self) -> list[Path]:
         """Extension modules that no distribution installed, and that Python would import first."""

@@ -58,6 +58,8 @@ class Manifest:
     format: int = FORMAT
     max_opset: int | None = None  # of ONNX's own domain; None where the wheel does not say
     max_ir_version: int | None = None
+    # For another maker's wheel: its file's name and hash, its maker, and its release of ORT.
+    adopted: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # Lists or tuples, a manifest equals what it reads back as.
@@ -132,6 +134,12 @@ def _table(item: Callable[[object], bool]) -> Callable[[object], bool]:
 # These values end up in commands that a user pastes, so none may hold a space or a quote.
 _word = _text(r"\w[\w.+!-]{0,127}")
 _dotted = _text(r"\d{1,6}(\.\d{1,6}){0,5}")
+_ADOPTED: dict[str, Callable[[object], bool]] = {
+    "wheel": _text(r"\w[\w.+!-]{0,250}\.whl"),
+    "sha256": _text(r"[0-9a-f]{64}"),
+    "maker": lambda v: isinstance(v, str) and v.isprintable() and 0 < len(v) <= 200,
+    "release": _word,
+}
 _VALID: dict[str, Callable[[object], bool]] = {
     **dict.fromkeys(("name", "version", "target", "machine"), _word),
     **dict.fromkeys(("glibc", "glibcxx", "cxxabi", "cuda"), lambda v: v is None or _dotted(v)),
@@ -144,6 +152,9 @@ _VALID: dict[str, Callable[[object], bool]] = {
     "packages": _table(_word),
     "flash_attention": lambda v: isinstance(v, bool),
     "build": lambda v: isinstance(v, dict),
+    "adopted": lambda v: (
+        isinstance(v, dict) and (not v or all(valid(v.get(key)) for key, valid in _ADOPTED.items()))
+    ),
     "format": lambda v: type(v) is int,
 }
 

@@ -14,7 +14,7 @@ from typing import Iterable, Mapping
 
 from .index.listing import EMPTY_PROJECT, GPU_PROJECT, canonical
 
-_WHEEL = b"Wheel-Version: 1.0\nGenerator: jetson-wheels\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+_WHEEL = b"Wheel-Version: 1.0\nGenerator: jetson-wheels\nRoot-Is-Purelib: true\n"
 
 
 def archive(members: Mapping[str, bytes]) -> bytes:
@@ -42,20 +42,21 @@ def wheel(
     metadata: Iterable[tuple[str, str]],
     members: Mapping[str, bytes] | None = None,
     dist_info: Mapping[str, bytes] | None = None,
+    python: str = "py3",
 ) -> tuple[str, bytes]:
     """A wheel's file name and content."""
     stem = f"{canonical(name).replace('-', '_')}-{version}"
     fields = [("Metadata-Version", "2.1"), ("Name", name), ("Version", version), *metadata]
     described = {
         "METADATA": "".join(f"{key}: {value}\n" for key, value in fields).encode(),
-        "WHEEL": _WHEEL,
+        "WHEEL": _WHEEL + f"Tag: {python}-none-any\n".encode(),
         **(dist_info or {}),
     }
     content = {**(members or {}), **{f"{stem}.dist-info/{n}": d for n, d in described.items()}}
     rows = [f"{member},sha256={_digest(data)},{len(data)}\n" for member, data in content.items()]
     record = f"{stem}.dist-info/RECORD"
     content[record] = "".join([*rows, f"{record},,\n"]).encode()
-    return f"{stem}-py3-none-any.whl", archive(content)
+    return f"{stem}-{python}-none-any.whl", archive(content)
 
 
 def _digest(data: bytes) -> str:

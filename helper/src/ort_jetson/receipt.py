@@ -6,22 +6,21 @@ No distribution owns the file, so it outlives whatever pip or `uv sync` does to 
 from __future__ import annotations
 
 import json
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from . import environment, invocation
-from .arguments import INDEX_VARIABLE
 
 FILE_NAME = "ort-jetson-install.json"
 
 
 @dataclass(frozen=True)
 class Receipt:
-    index: str  # never with a login
+    index: str  # never with a login; empty if there was none
     installed: str
     target: str | None = None
     version: str | None = None
+    wheel: str | None = None  # the file or address that was named in place of an index
 
     def write(self, site: Path) -> None:
         (site / FILE_NAME).write_text(json.dumps(asdict(self), indent=2) + "\n", "utf-8")
@@ -32,10 +31,10 @@ def read() -> Receipt | None:
         try:
             data = json.loads((folder / FILE_NAME).read_bytes())
             index, installed = str(data["index"]), str(data["installed"])
-            target, version = (str(data.get(key) or "") or None for key in ("target", "version"))
+            options = [str(data.get(key) or "") or None for key in ("target", "version", "wheel")]
         except (OSError, ValueError, KeyError, TypeError):
             continue
-        return Receipt(index, installed, target, version)
+        return Receipt(index, installed, *options)
     return None
 
 
@@ -43,10 +42,10 @@ def install_command(same_wheel: bool = True) -> str:
     """The `install` line for this environment. Without `same_wheel`, it chooses afresh."""
     receipt = read()
     if receipt is None:
-        index = [] if os.environ.get(INDEX_VARIABLE) else ["--index", "URL_OR_FOLDER"]
-        return invocation.command("install", *index)
+        return invocation.command("install")
     options = {"--index": receipt.index}
     if same_wheel:
         options.update({"--target": receipt.target or "", "--version": receipt.version or ""})
     words = [word for option, value in options.items() if value for word in (option, value)]
-    return invocation.command("install", *words)
+    named = [receipt.wheel] if receipt.wheel and same_wheel else []
+    return invocation.command("install", *named, *words)

@@ -29,9 +29,14 @@ def _own(binaries: list[Binary]) -> dict[str, Binary]:
     return {name: b for b in binaries for name in (b.name, b.soname) if name}
 
 
+def present_on(target: Target) -> set[str]:
+    """A server has the driver too, though from no package that targets.toml could name."""
+    return {*SYSTEM, *target.libraries, "libcuda.so.1"}
+
+
 def check(binaries: list[Binary], target: Target) -> Iterator[str]:
     ceilings = {"GLIBC": target.glibc, "GLIBCXX": target.glibcxx, "CXXABI": target.cxxabi}
-    known = {*SYSTEM, *target.libraries, *_own(binaries)}
+    known = {*present_on(target), *_own(binaries)}
     for binary in binaries:
         path = binary.path
         if binary.machine != target.machine:

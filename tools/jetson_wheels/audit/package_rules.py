@@ -206,7 +206,7 @@ def _providers(claim: Claim, binaries: list[Binary], target: Target) -> Iterator
     if label and label.target != target.name:
         yield f"The version says {label.target}, not {target.name}"
     by_name = {binary.name: binary for binary in binaries}
-    gpu = label.gpu if label else claim.name.endswith("-gpu")
+    gpu = label.gpu if label else "gpu" in claim.name.split("-")
     for name, promised in {
         "shared": gpu,
         "cuda": gpu,

@@ -15,7 +15,7 @@ from ..system.files import short_hash
 from ..system.project import ROOT, read_text
 
 # Keys of a target's table that do not reach the wheel.
-NOT_IN_THE_WHEEL = ("build_number", "experimental", "aliases", "qemu_cpu", "ubuntu")
+NOT_IN_THE_WHEEL = ("build_number", "experimental", "aliases", "qemu_cpu", "ubuntu", "not_built")
 ROLES = ("compiler", "sysroot", "python", "nvcc", "cuda", "cudnn", "tensorrt")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from ort_jetson.describe import PROVIDER_LIBRARIES
 from ort_jetson.manifest import CUDA, TENSORRT
 
 from ..compile import toolchain
@@ -19,10 +20,6 @@ from ..system.project import read_text
 from . import fingerprint
 
 RECORD_NAME = "jetson-build.json"
-PROVIDER_LIBRARIES = {
-    CUDA: "libonnxruntime_providers_cuda.so",
-    TENSORRT: "libonnxruntime_providers_tensorrt.so",
-}
 
 
 def libraries(plan: Plan) -> list[str]:

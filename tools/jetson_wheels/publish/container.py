@@ -91,7 +91,9 @@ def cibuildwheel_environment(chosen: Options, target: Target, program: str) -> d
 
 
 def build(chosen: Options, out: Path | None, *, dry_run: bool) -> int:
-    target = targets.get(chosen.target) if chosen.target else planning.target_of(host.inspect())
+    target = (
+        targets.to_build(chosen.target) if chosen.target else planning.target_of(host.inspect())
+    )
     python = chosen.python or target.python
     if not supports(target, python) or python not in planning.pythons_of(target):
         raise UsageError(f"{target.name} with Python {python} has no container. Drop --container.")

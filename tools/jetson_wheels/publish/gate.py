@@ -6,11 +6,15 @@ from pathlib import Path
 from ort_jetson.manifest import Manifest
 
 from ..audit import audit
+from ..audit.binary_rules import NVIDIA, present_on
 from ..audit.libraries import Places
 from ..audit.package_rules import claim_of, target_of
+from ..spec import targets
 from ..spec.label import Label
 from ..spec.outputs import Outputs
+from ..spec.targets import Target
 from ..system.project import say
+from .index.wheelhouse import Build
 
 
 def _made_otherwise(manifest: Manifest) -> list[str]:
@@ -29,11 +33,32 @@ def unofficial(wheel: Path) -> Iterator[str]:
         )
 
 
+def _audited(package: Path, target: Target, places: Places) -> tuple[list[str], list[str]]:
+    report = audit(package, target, places)
+    if not report.problems:
+        say(f"{package.name} passed the audit\n{report}".strip())
+    return report.problems, report.unchecked
+
+
+def check_adopted(wheel: Path, manifest: Manifest, places: Places) -> tuple[list[str], list[str]]:
+    """The audit sees only what is linked. The manifest also has what is opened at run time."""
+    target = targets.get(manifest.target)
+    problems, unchecked = _audited(wheel, target, places)
+    opened = [
+        f"{provider} opens {soname}, which {target.title} does not have"
+        for provider, sonames in manifest.providers.items()
+        for soname in sonames
+        if soname not in present_on(target) and soname.startswith(NVIDIA)
+        if not any(f"needs {soname}," in problem for problem in problems)
+    ]
+    return problems + opened, unchecked
+
+
 def check(
-    wheels: Iterable[Path], places: Places, *, allow_partial: bool
+    wheels: Iterable[Path], adopted: Iterable[Build], places: Places, *, allow_partial: bool
 ) -> tuple[list[str], list[str]]:
     """The problems of these wheels and their C packages, and what the audit could not judge."""
-    problems, unchecked = [], []
+    problems, results = [], []
     for wheel in wheels:
         target, label = target_of(wheel), Label.of(claim_of(wheel).version)
         if label and (lacks := label.lacks(target)) and not (allow_partial and label.gpu):
@@ -43,11 +68,9 @@ def check(
             )
             continue
         for package in filter(Path.is_file, Outputs.of(wheel).audited):
-            report = audit(package, target, places)
-            problems += [f"{package.name}: {problem}" for problem in report.problems]
-            unchecked += [f"{package.name}: {note}" for note in report.unchecked]
-            if not report.problems:
-                say(f"{package.name} passed the audit\n{report}".strip())
+            results.append((package.name, *_audited(package, target, places)))
         if not allow_partial:
             problems += unofficial(wheel)
-    return problems, unchecked
+    results += [(a.wheel.name, *check_adopted(a.wheel, a.manifest, places)) for a in adopted]
+    problems += [f"{name}: {text}" for name, found, _ in results for text in found]
+    return problems, [f"{name}: {note}" for name, _, notes in results for note in notes]

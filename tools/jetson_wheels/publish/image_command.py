@@ -10,6 +10,6 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--target", default=targets.all_targets()[0].name)
     parser.add_argument("--python", type=options.python_version)
     parsed = parser.parse_args(argv)
-    target = targets.get(parsed.target)
+    target = targets.to_build(parsed.target)
     make_image(target, parsed.python or target.python, Cache.locate())
     return 0

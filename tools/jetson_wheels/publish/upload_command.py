@@ -70,12 +70,14 @@ def main(argv: list[str]) -> int:
             builds = wheelhouse.find(
                 parsed.places, parsed.target, Path(folder), allow_empty=parsed.allow_empty
             )
-            wheels = [build.wheel for build in builds]
+            ours = [build.wheel for build in builds if not build.manifest.adopted]
+            adopted = [build for build in builds if build.manifest.adopted]
             places = Places(host.inspect(), Cache.locate(), roots_of(parsed))
-            problems, _ = gate.check(wheels, places, allow_partial=parsed.allow_partial)
+            problems, _ = gate.check(ours, adopted, places, allow_partial=parsed.allow_partial)
             refuse("Nothing was uploaded", problems)
             # An empty wheel goes after the wheel that it requires.
-            paths = [helper_dist.build(Path(folder))[0], *wheels]
+            paths = [helper_dist.build(Path(folder))[0]]
+            paths += {build.wheel.name: build.wheel for build in builds}.values()
             paths += {build.empty.name: build.empty for build in builds}.values()
             send(paths, settings, parsed.index, parsed.dry_run)
         except requests.RequestException as error:

@@ -19,7 +19,7 @@ Required = Annotated[str, AfterValidator(lambda text: str(Requirement(text)))]
 Soname = Annotated[str, Field(pattern=r"\.so")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Target:
     """One JetPack, or one family of machines that a single wheel serves."""
 
@@ -34,10 +34,12 @@ class Target:
     cuda: Dotted
     cudnn: str
     sms: Annotated[list[Count], Field(min_length=1)]
-    cpu: str
-    ort: str
-    kits: dict[str, str]
+    # A target has these three, or else says why it only adopts.
+    cpu: str = ""
+    ort: str = ""
+    kits: dict[str, str] = field(default_factory=dict)
     libraries: dict[Soname, str]
+    not_built: str = ""
     tensorrt: str | None = None
     qemu_cpu: str = "max"
     l4t: list[Dotted] = field(default_factory=list)
@@ -48,6 +50,14 @@ class Target:
     options: dict[str, str] = field(default_factory=dict)
     build_number: Count = 1
     experimental: bool = False
+
+    def __post_init__(self) -> None:
+        if not (self.not_built or (self.cpu and self.ort and self.kits)):
+            raise ValueError("it needs cpu, ort and kits, or else not_built")
+
+    @property
+    def builds(self) -> bool:
+        return not self.not_built
 
     @property
     def platform_tags(self) -> list[str]:
@@ -104,10 +114,15 @@ class Line:
 
 
 @dataclass(frozen=True)
-class _Unsupported:
-    l4t: list[Dotted]
-    sms: list[Count]
-    why: str
+class Adopted:
+    """Another maker's wheel. TOML has no null, so in targets.toml it must have its hash."""
+
+    target: str
+    wheel: Annotated[str, Field(min_length=1)]
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None
+    maker: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,200}$")] | None = None
+    python: Dotted | None = None
+    build_number: Count = 1
 
 
 @dataclass(frozen=True)
@@ -123,11 +138,11 @@ class _Part:
 @dataclass(frozen=True)
 class Tables:
     targets: dict[str, Target]
-    unsupported: dict[str, _Unsupported]
     ort: dict[str, Line]
     parts: dict[str, _Part]
     default_kits: dict[str, str]
     kits: dict[str, _Recipe]
+    adopted: list[Adopted] = field(default_factory=list)
 
 
 def _described(error: Any) -> str:

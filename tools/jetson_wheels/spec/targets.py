@@ -23,18 +23,34 @@ def tables() -> dict[str, Any]:
 
 
 def all_targets() -> list[Target]:
+    """Those that can be built for."""
+    return [target for target in with_adopting() if target.builds]
+
+
+def with_adopting() -> list[Target]:
     return list(_read()[1].targets.values())
 
 
 def get(name: str) -> Target:
     """The target with this name or alias."""
-    known = {word: target for target in all_targets() for word in (target.name, *target.aliases)}
-    word = name.strip().lower()
-    if word in known:
-        return known[word]
-    if word in tables()["unsupported"]:
-        raise UsageError(tables()["unsupported"][word]["why"])
-    raise UsageError(f"There is no target {name!r}. Choose one of: {', '.join(sorted(known))}.")
+    known = {word: target for target in with_adopting() for word in (target.name, *target.aliases)}
+    if (word := name.strip().lower()) not in known:
+        raise UsageError(f"There is no target {name!r}. Choose one of: {', '.join(sorted(known))}.")
+    return known[word]
+
+
+def to_build(name: str) -> Target:
+    if not (target := get(name)).builds:
+        raise UsageError(target.not_built)
+    return target
+
+
+def adopted() -> list[schema.Adopted]:
+    """The wheels that targets.toml lists, each under its target's own name."""
+    return [
+        dataclasses.replace(each, target=get(each.target).name, sha256=str(each.sha256).lower())
+        for each in _read()[1].adopted
+    ]
 
 
 def line(name: str) -> Line:
@@ -48,7 +64,8 @@ def line(name: str) -> Line:
 
 def roles(target: Target) -> dict[str, str]:
     """The pattern of each role's kit."""
-    return {**tables()["default_kits"], **line(target.ort).kits, **target.kits}
+    own = line(target.ort).kits if target.ort else {}
+    return {**tables()["default_kits"], **own, **target.kits}
 
 
 def kit_for(role: str, target: Target, arch: str, python: str = "") -> str:

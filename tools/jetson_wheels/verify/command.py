@@ -82,6 +82,10 @@ def main(argv: list[str]) -> int:
         raise UsageError(f"An exported check takes no other option. Run: python3 {parsed.exported}")
     wheel = parsed.wheel or _newest(parsed.target)
     target = target_of(wheel, parsed.target)
+    if not target.builds:
+        raise UsageError(
+            f"{target.title} has no kits to run a wheel with. Run doctor on the board."
+        )
     runtime = Runtime(target, python_of(wheel), Cache.locate(offline=parsed.offline))
     _refuse_conflicts(parsed, runtime)
     provider = CUDA if parsed.gpu else CPU

@@ -151,7 +151,7 @@ class Subject:
         python = python_of(wheel)
         if not (numpy := numpy or numpy_role(target, python)):
             raise UsageError(f"{wheel.name} cannot be run here: {cannot_run(target, python)}")
-        self.wheel, self.gpu = wheel, wheels.name_of(wheel)[0].endswith("-gpu")
+        self.wheel, self.gpu = wheel, "gpu" in wheels.name_of(wheel)[0].split("-")
         folders = _nvidia_folders(target, cache, roots or {}) if self.gpu else []
         self.runtime = Runtime(target, python, cache, folders)
         self._held = ExitStack()

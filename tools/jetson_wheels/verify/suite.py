@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from ort_jetson.describe import PROVIDER_LIBRARIES
 from ort_jetson.manifest import CPU, CUDA, TENSORRT, Manifest, NoManifestError
 from ort_jetson.versions import numbers
 
-from ..package.pack import PROVIDER_LIBRARIES
 from ..spec import targets
 from ..spec.targets import Target
 from ..system import files

@@ -126,6 +126,11 @@ def constants(path: Path, pattern: str) -> list[str]:
         return sorted({text.decode() for text in found})
 
 
+def holds(path: Path, text: bytes) -> bool:
+    with _mapped(path) as data:
+        return data.find(text) >= 0
+
+
 @contextmanager
 def _mapped(path: Path) -> Iterator[mmap.mmap]:
     if not os.path.isfile(path):

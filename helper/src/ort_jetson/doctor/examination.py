@@ -56,22 +56,17 @@ def examine(
 
     imported = call(probes.import_runtime)
     listed = imported.value["providers"] if imported.value else []
-    report.providers = {name: "untested" for name in (TENSORRT, CUDA, CPU) if name in listed}
-    driver = None
-    if gpu and (CUDA in listed or TENSORRT in listed):
-        outcome = call(probes.ask_driver)
-        driver = Driver(**outcome.value) if outcome.value else Driver(True, error=outcome.failure)
-        report.driver = asdict(driver)
-        machine = replace(machine, sm=driver.sm or machine.sm)
-    machine = _with_its_cuda(machine, build)
-    suspicions = [] if placement_only else _suspect(build, machine, driver)
+    machine, driver = meet_gpu(report, listed, machine, build, call)
+    suspicions = [] if placement_only else suspect(build, machine, driver)
 
     def blame_numpy(failure: child.Outcome) -> Finding | None:
         jetpack_5 = requirements.is_jetpack_5(machine, build.manifest)
         return numpy_faults.check(failure, call(probes.import_numpy), jetpack_5)
 
     problems = [blame_numpy(imported) or failures.of_import(imported)] if imported.failure else []
-    problems += _run_providers(report, build, machine, driver, call, blame_numpy)
+    problems += run_providers(
+        report, build, machine, driver, lambda name: call(probes.run_sample, name), blame_numpy
+    )
     if placement_only and listed:
         problems = [p for p in problems if p.code not in _ABOUT_LIBRARIES]
     if listed and list(report.providers) == [CPU] and whole:
@@ -79,11 +74,29 @@ def examine(
         problems.append(Finding("cpu-only", message, receipt.install_command()))
     if driver and driver.error:
         problems.append(host.why_no_gpu(driver, machine))
-    report.findings += _weigh(suspicions, problems, report)
+    report.findings += weigh(suspicions, problems, report)
 
     if model_path and facts and report.providers.get(CPU) == "ok":
         model.Examination(model_path, facts, build.manifest, report, call, placement_only).run()
     return report
+
+
+def meet_gpu(
+    report: Report,
+    listed: list[str],
+    machine: Machine,
+    build: Build,
+    call: Callable[..., child.Outcome],
+) -> tuple[Machine, Driver | None]:
+    """Notes the `listed` providers, and asks the driver if one of them is to be tried on it."""
+    report.providers = {name: "untested" for name in (TENSORRT, CUDA, CPU) if name in listed}
+    driver = None
+    if report.gpu_wanted and (CUDA in listed or TENSORRT in listed):
+        outcome = call(probes.ask_driver)
+        driver = Driver(**outcome.value) if outcome.value else Driver(True, error=outcome.failure)
+        report.driver = asdict(driver)
+        machine = replace(machine, sm=driver.sm or machine.sm)
+    return _with_its_cuda(machine, build), driver
 
 
 def _with_its_cuda(machine: Machine, build: Build) -> Machine:
@@ -95,7 +108,7 @@ def _with_its_cuda(machine: Machine, build: Build) -> Machine:
     return machine
 
 
-def _suspect(build: Build, machine: Machine, driver: Driver | None) -> list[Finding]:
+def suspect(build: Build, machine: Machine, driver: Driver | None) -> list[Finding]:
     found = [*linking.check_copies(build, machine), *binaries.check_fit(build, machine)]
     if image := host.wrong_image(driver, machine):
         return [image, *(finding for finding in found if finding.code != "wrong-jetpack")]
@@ -105,13 +118,13 @@ def _suspect(build: Build, machine: Machine, driver: Driver | None) -> list[Find
     return found
 
 
-def _run_providers(
+def run_providers(
     report: Report,
     build: Build,
     machine: Machine,
     driver: Driver | None,
-    call: Callable[..., child.Outcome],
-    blame_numpy: Callable[[child.Outcome], Finding | None],
+    run_sample: Callable[[str], child.Outcome],
+    blame_numpy: Callable[[child.Outcome], Finding | None] = lambda outcome: None,
 ) -> list[Finding]:
     reachable = driver is not None and driver.error is None
     missing = linking.missing(build, machine)
@@ -121,7 +134,7 @@ def _run_providers(
     for provider in reversed(report.providers):
         if provider != CPU and not (reachable and report.providers[CPU] == "ok"):
             continue
-        outcome = call(probes.run_sample, provider)
+        outcome = run_sample(provider)
         finding = failures.of_run(provider, outcome)
         if finding and provider == CPU:
             finding = blame_numpy(outcome) or finding
@@ -137,7 +150,7 @@ def _run_providers(
     return [*linking.check_missing(faults, build, machine), *findings]
 
 
-def _weigh(suspicions: list[Finding], problems: list[Finding], report: Report) -> list[Finding]:
+def weigh(suspicions: list[Finding], problems: list[Finding], report: Report) -> list[Finding]:
     """A cause hides its symptoms, and a run that works overrules a suspicion."""
     if report.gpu_ran and "failed" not in report.providers.values():
         suspicions = [replace(finding, severity="warning") for finding in suspicions]

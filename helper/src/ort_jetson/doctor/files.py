@@ -60,7 +60,7 @@ def check(copies: Sequence[Copy]) -> Iterator[Finding]:
 def _check_identity(copy: Copy, install: str) -> Iterator[Finding]:
     dist, last = copy.owners[0], receipt.read()
     try:
-        ours = dist.manifest() is not None
+        ours = copy.read_manifest() is not None
     except ManifestError as error:
         yield Finding("damaged", f"in {dist.info}, {error}", install)
         return
@@ -70,7 +70,7 @@ def _check_identity(copy: Copy, install: str) -> Iterator[Finding]:
             f"{dist} has replaced the Jetson build {before}, as `pip install -U` or `uv sync` does"
         )
         yield Finding("replaced", message, install, "warning")
-    elif ours and _is_gpu_build(copy) and not (copy.guard and before == dist.version):
+    elif ours and _is_gpu_build(copy) and not copy.guarded:
         message = (
             f"the empty onnxruntime {dist.version} is not installed, so the next package that "
             "requires onnxruntime will overwrite the GPU build"
@@ -83,4 +83,4 @@ def _rank(copy: Copy) -> tuple[bool, bool, bool]:
 
 
 def _is_gpu_build(copy: Copy) -> bool:
-    return any(dist.name.endswith("-gpu") for dist in copy.owners)
+    return any("gpu" in dist.name.split("-") for dist in copy.owners)

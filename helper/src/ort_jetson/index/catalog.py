@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from posixpath import dirname
 
 from .. import pure_wheel
 from ..digest import sha256
@@ -22,24 +26,26 @@ class Catalog:
         self.downloads = downloads
         self._fetched: dict[str, str] = {}
         self._portal: Error | None = None  # raised only if no wheel is found at all
+        self._pages: str | None = None  # the address of the projects' pages, if it has no catalog
         self.wheels = self._list()
 
-    @property
+    @cached_property
     def gpu_wheels(self) -> list[Wheel]:
-        """Ours have a label. Those without are Microsoft's, which a mirror lists beside them."""
-        return [w for w in self.wheels if w.project == GPU_PROJECT and "+" in w.version]
+        """Ours, which have a label, and the adopted. A mirror lists Microsoft's beside them."""
+        twins = (wheel for wheel in self.wheels if wheel.is_adopted_twin)
+        adopted = [wheel for twin in twins for wheel in self._adopted_by(twin)]
+        names = {wheel.filename for wheel in adopted}
+        ours = (w for w in self.wheels if w.project == GPU_PROJECT and "+" in w.version)
+        return [wheel for wheel in ours if wheel.filename not in names] + adopted
 
     def empty_wheel(self, gpu_wheel: Wheel) -> Wheel | None:
         wanted = (EMPTY_PROJECT, gpu_wheel.version)
-        return next((w for w in self.wheels if (w.project, w.version) == wanted), None)
+        listed = (wheel for wheel in self.wheels if (wheel.project, wheel.version) == wanted)
+        return gpu_wheel.twin or next(listed, None)
 
     def make_empty_wheel(self, gpu_wheel: Wheel) -> Wheel:
         """For a GPU wheel that was copied somewhere without its twin."""
-        name, content = pure_wheel.empty_onnxruntime(gpu_wheel.version)
-        path = self.downloads / name
-        path.write_bytes(content)
-        self._fetched[name] = sha256(path)
-        return Wheel(name, path.as_uri())
+        return self._keep(*pure_wheel.empty_onnxruntime(gpu_wheel.version))
 
     def dependencies(self, gpu_wheel: Wheel) -> list[Wheel]:
         return [wheel for wheel in self.wheels if wheel.filename in gpu_wheel.dependencies]
@@ -69,9 +75,41 @@ class Catalog:
                     "Try again. If it happens again, the index's copy is damaged or was replaced."
                 )
             if wheel.sha256 is None:
-                _check_crcs(path)
+                check_crcs(path)
             self._fetched[wheel.filename] = found
         return path
+
+    def _keep(self, name: str, content: bytes) -> Wheel:
+        path = self.downloads / name
+        path.write_bytes(content)
+        self._fetched[name] = sha256(path)
+        return Wheel(name, path.as_uri())
+
+    def _adopted_by(self, twin: Wheel) -> list[Wheel]:
+        """The wheel that an empty one speaks for, if the index has it."""
+        manifest = self.manifest(twin)
+        if not manifest.adopted:
+            return []
+        name, digest = manifest.adopted["wheel"], manifest.adopted["sha256"]
+        listed = self.wheels
+        if self._pages and manifest.name != GPU_PROJECT:
+            listed = self._project(self._pages, manifest.name)
+        found = [wheel for wheel in listed if wheel.filename == name]
+        if not found:
+            warning = f"Warning: {twin.filename} is passed over, because the index lacks {name}."
+            print(warning, file=sys.stderr)
+        # In a wheelhouse, two targets' folders may have different wheels of one name.
+        found.sort(key=lambda wheel: dirname(wheel.url) != dirname(twin.url))
+        return [
+            replace(
+                wheel,
+                sha256=digest,
+                yanked=wheel.yanked if twin.yanked is None else twin.yanked,
+                manifest=manifest,
+                twin=twin,
+            )
+            for wheel in found[:1]
+        ]
 
     def _list(self) -> list[Wheel]:
         transport = self._transport
@@ -83,8 +121,9 @@ class Catalog:
             self._portal = portal_error(address, answered)
         wheels = listing.from_folder(transport.folder) if transport.folder else []
         for base in (transport.url, transport.url + "simple/"):
-            if not wheels and (wheels := self._project(base, GPU_PROJECT)):
-                wheels += self._project(base, EMPTY_PROJECT)
+            if not wheels:
+                wheels = self._project(base, GPU_PROJECT) + self._project(base, EMPTY_PROJECT)
+                self._pages = base
         if not wheels:
             raise self._portal or Error(
                 f"{self.name} has no {listing.CATALOG_NAME}, no {GPU_PROJECT} page and no wheels\n"
@@ -103,7 +142,7 @@ class Catalog:
         return listing.from_page(data, answered)
 
 
-def _check_crcs(path: Path) -> None:
+def check_crcs(path: Path) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             whole = archive.testzip() is None

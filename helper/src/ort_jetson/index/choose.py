@@ -6,14 +6,17 @@ import re
 from dataclasses import dataclass
 from typing import Callable, Iterable, Sequence
 
-from .. import versions
+from .. import specifiers, versions
 from ..board.machine import Machine
-from ..errors import NoWheelError
+from ..errors import Error, NoWheelError
 from ..manifest import Manifest, Misfit, NoManifestError, misfits
+from . import advice
+from .demands import Demand, score
 from .listing import Wheel
 
 # These follow from the target, so an older build of it cannot do better.
 _FINAL = {"machine", "python", "jetpack"}
+_UNKNOWN = Machine()
 
 
 @dataclass(frozen=True)
@@ -34,30 +37,38 @@ class Choice:
     wheel: Wheel
     manifest: Manifest
     better: Verdict | None  # a wheel with more in it, which lacks only libraries
+    others: Sequence[Verdict] = ()  # those that fit too, the best first
 
 
-def refuse_jetpack_4(machine: Machine) -> None:
-    # Nano, TX1 and TX2 cannot be flashed with anything later.
-    stuck = machine.sm in (53, 62)
-    if stuck or () < versions.numbers(machine.l4t or "") < (34,):
-        newer = "This module cannot run a later JetPack, so newer releases need a Xavier or Orin."
-        raise NoWheelError(
-            f"this is {machine.release or 'JetPack 4'}, and JetPack 4's CUDA 10.2 needs "
-            "ONNX Runtime 1.11 or older, which this project does not build\n"
-            "Install the 1.11 wheel from the Jetson Zoo (elinux.org/Jetson_Zoo), or run the model "
-            "with TensorRT itself.\n"
-            + (newer if stuck else "A Xavier can be flashed with JetPack 5.1, which has wheels.")
-        )
+class MisfitError(NoWheelError):
+    """Every wheel has a fault that apt cannot mend."""
+
+    def __init__(self, message: str, reasons: str) -> None:
+        super().__init__(message)
+        self.reasons = reasons
 
 
 def target_of(wheel: Wheel) -> str:
     return wheel.manifest.target if wheel.manifest else "".join(versions.label(wheel.version)[:1])
 
 
-def select(wheels: Sequence[Wheel], target: str | None, version: str | None) -> list[Wheel]:
+def as_range(version: str | None) -> str:
+    """What --version means: 1.23 is any 1.23.x, and a range is itself."""
+    text = (version or "").lower().replace(" ", "")
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)*", text):
+        return f"=={text}.*"
+    text = f"=={text}" if text[:1].isdigit() else text
+    if not specifiers.is_range(text):
+        raise Error(f"--version {version} is not like 1.21.0, 1.21.0+jp62.1 or '>=1.23,<2'")
+    return text
+
+
+def select(
+    wheels: Sequence[Wheel], target: str | None, version: str | None, machine: Machine = _UNKNOWN
+) -> list[Wheel]:
     """The wheels that --target and --version leave, newest first."""
     if not wheels:
-        raise NoWheelError(f"the index has no Jetson wheel\n{_build_advice(target)}")
+        raise NoWheelError(f"the index has no Jetson wheel\n{advice.to_build(target, machine)}")
     if target:
         targets = sorted({target_of(wheel) for wheel in wheels})
         name = target.lower()
@@ -67,18 +78,19 @@ def select(wheels: Sequence[Wheel], target: str | None, version: str | None) -> 
         if not wheels:
             raise NoWheelError(
                 f"the index has no wheel for the target {target}; it has {', '.join(targets)}\n"
-                + _build_advice(name)
+                + advice.to_build(name, machine)
             )
-    wheels = sorted(wheels, key=lambda wheel: versions.order(wheel.version), reverse=True)
+    wheels = sorted(wheels, key=lambda wheel: versions.order(wheel.ort_version), reverse=True)
     # As in PEP 592, only asking for that very version gets a yanked wheel.
-    wanted = (version or "").lower()
-    left = [wheel for wheel in wheels if wheel.version == wanted] or [
+    exact, wanted = (version or "").lower().lstrip("="), as_range(version)
+    left = [wheel for wheel in wheels if wheel.ort_version == exact] or [
         wheel
         for wheel in wheels
-        if wheel.yanked is None and wanted in ("", wheel.version.partition("+")[0])
+        if wheel.yanked is None
+        and (wheel.version == exact or specifiers.admits(wanted, wheel.ort_version))
     ]
     if not left:
-        listed = {w.version + ("" if w.yanked is None else " (yanked)"): 0 for w in wheels}
+        listed = {w.ort_version + ("" if w.yanked is None else " (yanked)"): 0 for w in wheels}
         what = f"no version {version}" if version else "only yanked wheels"
         raise NoWheelError(
             f"the index has {what}: {', '.join(list(listed)[:20])}\n"
@@ -87,27 +99,29 @@ def select(wheels: Sequence[Wheel], target: str | None, version: str | None) -> 
     return left
 
 
+def require_gpu_or_target(machine: Machine, target: str | None, examples: str) -> None:
+    if not (target or machine.sm or machine.l4t):
+        raise NoWheelError(
+            "no Jetson or NVIDIA GPU is in sight, so there is nothing to choose a wheel by\n"
+            f"In `docker build`, name the device's JetPack with --target ({examples})."
+        )
+
+
 def choose(
     wheels: Sequence[Wheel],
     manifest_of: Callable[[Wheel], Manifest],
     machine: Machine,
     target: str | None = None,
     version: str | None = None,
+    demands: Sequence[Demand] = (),
 ) -> Choice:
-    verdicts = _judge(select(wheels, target, version), manifest_of, machine)
-    verdicts.sort(key=lambda verdict: _rank(verdict.manifest, machine), reverse=True)
-    if not (target or machine.sm or machine.l4t):
-        targets = ", ".join(sorted({verdict.manifest.target for verdict in verdicts}))
-        raise NoWheelError(
-            "no Jetson or NVIDIA GPU is in sight, so there is nothing to choose a wheel by\n"
-            f"In `docker build`, name the device's JetPack with --target (one of {targets})."
-        )
-    nearly = None
-    for verdict in verdicts:
-        if not verdict.misfits:
-            return Choice(verdict.wheel, verdict.manifest, nearly)
-        if verdict.packages and not nearly:
-            nearly = verdict
+    verdicts = _judge(select(wheels, target, version, machine), manifest_of, machine)
+    verdicts.sort(key=lambda v: (score(demands, v.wheel), *_rank(v, machine)), reverse=True)
+    fitting = [verdict for verdict in verdicts if not verdict.misfits]
+    above = verdicts[: verdicts.index(fitting[0])] if fitting else verdicts
+    nearly = next((verdict for verdict in above if verdict.packages), None)
+    if fitting:
+        return Choice(fitting[0].wheel, fitting[0].manifest, nearly, fitting[1:])
     if nearly:
         raise NoWheelError(
             f"{nearly.wheel.filename} is the wheel for this machine, but libraries are missing:\n"
@@ -115,24 +129,30 @@ def choose(
             + "Install them, then run this again:\n"
             f"  {machine.apt_install(nearly.packages)}"
         )
-    lines = [f"no wheel fits this machine ({_describe(machine)}). The index has:"]
+    lines = []
     for verdict in verdicts:
         # Libraries are beside the point for a wheel that is for another machine.
         reasons = [m for m in verdict.misfits if m.kind not in ("library", "cuda")]
         lines += [f"  {verdict.wheel.filename}"]
         lines += [f"    {misfit}" for misfit in reasons or verdict.misfits]
     known = (v.manifest.target for v in verdicts if target or v.manifest.lists(machine.l4t))
-    name = next(known, None) or _target_named_after(machine)
-    raise NoWheelError("\n".join([*lines, _build_advice(name, machine.python)]))
+    name, listed = next(known, None) or _target_named_after(machine), "\n".join(lines)
+    raise MisfitError(
+        f"no wheel fits this machine ({describe(machine)}). The index has:\n{listed}\n"
+        + advice.to_build(name, machine),
+        listed,
+    )
 
 
-def _rank(manifest: Manifest, machine: Machine) -> tuple[object, ...]:
+def _rank(verdict: Verdict, machine: Machine) -> tuple[object, ...]:
     """Higher is better. Labels of different targets sort as text, so they come last."""
+    manifest = verdict.manifest
     return (
+        not manifest.adopted,
         manifest.lists(machine.l4t),
         machine.sm in manifest.sms,
         versions.numbers(manifest.cuda or ""),
-        versions.order(manifest.version),
+        versions.order(verdict.wheel.ort_version),
     )
 
 
@@ -142,7 +162,7 @@ def _judge(
     """For each line of builds, its newest wheel, and the newest that fits if that is another."""
     verdicts, started, settled = [], set(), set()
     for wheel in wheels:
-        line = (*versions.label(wheel.version)[:-1], *wheel.filename.split("-")[-3:])
+        line = (wheel.ort_version.rpartition(".")[0], *wheel.filename.split("-")[-3:])
         if line in settled:
             continue
         # Reading a manifest can cost a download, so the file's name gets the first word.
@@ -171,7 +191,7 @@ def _from_name(wheel: Wheel) -> Manifest:
     return Manifest(wheel.project, wheel.version, target_of(wheel), machine, python, glibc=glibc)
 
 
-def _describe(machine: Machine) -> str:
+def describe(machine: Machine) -> str:
     facts = (
         machine.release,
         machine.machine,
@@ -183,11 +203,3 @@ def _describe(machine: Machine) -> str:
 
 def _target_named_after(machine: Machine) -> str | None:
     return f"jp{machine.jetpack[0]}" if machine.jetpack else None
-
-
-def _build_advice(target: str | None, python: str | None = None) -> str:
-    option = " -- --python {}.{}".format(*versions.numbers(python)) if python else ""
-    return (
-        "To build one, run this in a checkout of onnxruntime-jetson (`nox -l` lists the targets):\n"
-        f"  nox -s build-{target or 'TARGET'}{option}"
-    )

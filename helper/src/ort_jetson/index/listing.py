@@ -13,14 +13,17 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 from ..errors import Error
 from ..invocation import printable
 from ..manifest import Manifest
+from ..versions import label
 from .credentials import split
 
 CATALOG_NAME = "jetson-index.json"
 CATALOG_FORMAT = 1
 GPU_PROJECT = "onnxruntime-gpu"
 EMPTY_PROJECT = "onnxruntime"
+# The word after the target, in the label of an adopted wheel's empty twin.
+ADOPTED = "adopted"
 
-_WHEEL_NAME = re.compile(r"[\w.]+-[\w.+!]+(-\d[\w.]*)?(-[\w.]+){3}\.whl", re.ASCII)
+WHEEL_NAME = re.compile(r"[\w.]+-[\w.+!]+(-\d[\w.]*)?(-[\w.]+){3}\.whl", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)))?""")
 
@@ -37,6 +40,7 @@ class Wheel:
     yanked: str | None = None  # the reason, which may be empty
     manifest: Manifest | None = None  # only the catalog has it at hand
     dependencies: tuple[str, ...] = ()  # file names, if the index was made `--with-deps`
+    twin: Wheel | None = None  # the empty wheel, if this one is adopted
 
     @property
     def project(self) -> str:
@@ -45,6 +49,15 @@ class Wheel:
     @property
     def version(self) -> str:
         return self.filename.split("-")[1]
+
+    @property
+    def ort_version(self) -> str:
+        """The version that a requirement for `onnxruntime` is held against."""
+        return (self.twin or self).version
+
+    @property
+    def is_adopted_twin(self) -> bool:
+        return self.project == EMPTY_PROJECT and label(self.version)[1:2] == [ADOPTED]
 
     @property
     def python(self) -> str:
@@ -69,7 +82,7 @@ def from_catalog(data: bytes, url: str) -> list[Wheel]:
 def _entry(file: dict[str, object], base: str) -> Wheel:
     filename, url, sha256 = (str(file[key]) for key in ("filename", "url", "sha256"))
     dependencies = file.get("dependencies", [])
-    if not (_WHEEL_NAME.fullmatch(filename) and _SHA256.fullmatch(sha256)):
+    if not (WHEEL_NAME.fullmatch(filename) and _SHA256.fullmatch(sha256)):
         raise ValueError(f"the entry for {filename}")
     if not isinstance(dependencies, list):
         raise ValueError(f"the dependencies of {filename}")
@@ -98,7 +111,7 @@ def from_page(data: bytes, url: str) -> list[Wheel]:
             continue
         filename = unquote(urlsplit(address).path).rpartition("/")[2]
         digest = re.fullmatch(rf"sha256=({_SHA256.pattern})", fragment.lower())
-        if _WHEEL_NAME.fullmatch(filename):
+        if WHEEL_NAME.fullmatch(filename):
             sha256 = digest[1] if digest else None
             wheels.append(Wheel(filename, address, sha256, found.get("data-yanked")))
     return wheels
@@ -108,9 +121,9 @@ def from_folder(folder: Path) -> list[Wheel]:
     """A wheelhouse: wheels in the folder itself, or in one subfolder for each target."""
     wheels: dict[tuple[Path, str], Wheel] = {}
     paths = [*folder.glob("*.[wW][hH][lL]*"), *folder.glob("*/*.[wW][hH][lL]*")]
-    for path in sorted(paths, key=lambda path: (_as_published(path.name) != path.name, path)):
-        name = _as_published(path.name)
-        if _WHEEL_NAME.fullmatch(name):
+    for path in sorted(paths, key=lambda path: (as_published(path.name) != path.name, path)):
+        name = as_published(path.name)
+        if WHEEL_NAME.fullmatch(name):
             wheels.setdefault((path.parent, name), Wheel(name, path.as_uri()))
         elif name.endswith(".whl") and name.startswith(EMPTY_PROJECT):
             warning = (
@@ -120,7 +133,7 @@ def from_folder(folder: Path) -> list[Wheel]:
     return list(wheels.values())
 
 
-def _as_published(name: str) -> str:
+def as_published(name: str) -> str:
     """Undo what browsers and wget do to a name: "+" as "%2B" or a space, " (1)" and ".1"."""
     name = re.sub(r"( ?\([0-9]+\))?\.whl(\.[0-9]+)?$", ".whl", unquote(name), flags=re.IGNORECASE)
     return re.sub(r"(?<=-)([0-9.]+) (?=[a-z])", r"\1+", name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import re
 import sys
 import zipfile
@@ -12,15 +11,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Iterable, Mapping
 
+from .. import specifiers
 from ..board.machine import Machine
 from ..environment import Distribution
 from ..errors import Error
-from ..index.listing import canonical
 from ..manifest import Manifest
 from ..versions import numbers
 
-_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*\(?([^;()]*)\)?\s*(;.*)?")
-_COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+FIRST_FOR_NUMPY_2 = (1, 19)
 # Debian has versions, such as 0.23ubuntu1, that pip refuses in a constraint.
 _PLAIN_VERSION = re.compile(r"[0-9]+(\.[0-9]+)*((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?")
 
@@ -33,12 +31,14 @@ class Needs:
     projects: list[str]  # the requirements' names
 
 
-def of_wheel(wheel: Path) -> list[str]:
+def of_wheel(wheel: Path, release: str) -> list[str]:
+    # These were compiled against NumPy 1, and most do not say so.
+    more = ["numpy<2"] if numbers(release) < FIRST_FOR_NUMPY_2 else []
     with zipfile.ZipFile(wheel) as archive:
         for name in archive.namelist():
             if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
                 lines = BytesHeaderParser().parsebytes(archive.read(name)).get_all("Requires-Dist")
-                return [" ".join(str(line).split()) for line in lines or ()]
+                return [" ".join(str(line).split()) for line in lines or ()] + more
     raise Error(f"{wheel.name} has no METADATA, so it is not a wheel; build or copy it again")
 
 
@@ -47,17 +47,16 @@ def needs(
 ) -> Needs:
     wanted = {}
     for requirement in requirements:
-        match = _REQUIREMENT.fullmatch(requirement)
-        if match is None:
+        parsed = specifiers.parse(requirement)
+        if parsed is None:
             raise Error(f"the wheel's requirement {requirement!r} is not valid; build it again")
-        name = canonical(match[1])
-        met = name in installed and _satisfies(installed[name].version, match[2])
-        if met or re.search(r"\bextra\s*==", match[3] or ""):
+        name = parsed.project
+        met = name in installed and specifiers.admits(parsed.range, installed[name].version)
+        if met or not parsed.applies():
             continue
         # Not as a constraint, which JetPack 5's pip 20.0 would put in the requirement's place.
         if name == "numpy" and (ceiling := numpy_ceiling(installed, jetpack_5)):
-            clauses = ",".join(filter(None, [match[2].replace(" ", ""), ceiling]))
-            requirement = f"numpy{clauses}{match[3] or ''}"
+            requirement = f"numpy{','.join(filter(None, [parsed.range, ceiling]))}"
         wanted[requirement] = name
     constraints = [
         f"{name}=={dist.version}"
@@ -81,16 +80,3 @@ def numpy_ceiling(installed: Mapping[str, Distribution], jetpack_5: bool) -> str
     if "numpy" in installed:
         return "<2" * (numbers(installed["numpy"].version) < (2,))
     return "<2" * (find_spec("cv2") is not None)
-
-
-def _satisfies(version: str, specifier: str) -> bool:
-    """False also for a clause that is not a plain bound: the installer then decides."""
-    for clause in filter(None, specifier.replace(" ", "").split(",")):
-        match = re.fullmatch(r"([<>]=?)([0-9.]+)", clause)
-        if not (match and _COMPARE[match[1]](_padded(version), _padded(match[2]))):
-            return False
-    return True
-
-
-def _padded(version: str) -> tuple[int, ...]:
-    return (*numbers(version), 0, 0, 0, 0)[:4]

@@ -39,6 +39,11 @@ class Entry:
         return self.filename.endswith(".whl")
 
     @property
+    def adopted(self) -> dict[str, str]:
+        """What an empty wheel says of the other maker's wheel that it requires."""
+        return dict((self.manifest or {}).get("adopted", {}))
+
+    @property
     def is_local(self) -> bool:
         return "://" not in self.url
 
@@ -83,4 +88,10 @@ def yank(entries: dict[str, Entry], name: str, mark: bool | str) -> list[str]:
         raise UsageError(f"The index has no version or file {name!r}. Its newest are: {newest}.")
     for entry in chosen:
         entry.yanked = mark
+    # pip can install an adopted wheel alone. It stays as long as one target still wants it.
+    for wheel in sorted({entry.adopted["wheel"] for entry in chosen if entry.adopted}):
+        twins = [entry for entry in entries.values() if entry.adopted.get("wheel") == wheel]
+        if not mark or all(twin.yanked for twin in twins):
+            entries[wheel].yanked = mark
+            chosen.append(entries[wheel])
     return [entry.filename for entry in chosen]

@@ -49,7 +49,7 @@ def _additions(
     for path in helper_dist.build(scratch):
         yield Addition(path, "ort-jetson", helper_version)
     for number, build in enumerate(builds):
-        target, version = build.label.target, build.manifest.version
+        target, version = build.manifest.target, build.manifest.version
         entry = index.entries.get(build.wheel.name)
         # Once a wheel has its set, a later run changes nothing and needs no network.
         fetch = with_deps and not (entry and entry.dependencies)
@@ -58,8 +58,10 @@ def _additions(
             project, release, _ = wheels.name_of(path)
             yield Addition(path, project, str(release), target)
         names = [path.name for path in needed]
-        yield Addition(build.wheel, GPU_PROJECT, version, target, build.manifest, names, files_url)
-        yield Addition(build.empty, EMPTY_PROJECT, version, target)
+        # One adopted wheel may serve several targets, so its manifest goes with its twin.
+        ours, theirs = (None, build.manifest) if build.manifest.adopted else (build.manifest, None)
+        yield Addition(build.wheel, build.manifest.name, version, target, ours, names, files_url)
+        yield Addition(build.empty, EMPTY_PROJECT, build.empty.name.split("-")[1], target, theirs)
         for path in build.c_packages:
             yield Addition(path, GPU_PROJECT, version, target, kept_at=files_url)
 
@@ -84,7 +86,8 @@ def main(argv: list[str]) -> int:
             parsed.places, parsed.target, scratch, allow_empty=parsed.allow_empty
         )
         if not parsed.allow_partial:
-            refuse("Nothing was added", (p for b in builds for p in gate.unofficial(b.wheel)))
+            ours = (build.wheel for build in builds if not build.manifest.adopted)
+            refuse("Nothing was added", (text for path in ours for text in gate.unofficial(path)))
         with store.editing(parsed.out, create=True) as index:
             additions = list(_additions(builds, index, parsed.with_deps, parsed.files_url, scratch))
             added = index.add(additions)

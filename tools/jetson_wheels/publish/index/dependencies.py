@@ -27,10 +27,11 @@ def download(build: Build, folder: Path) -> list[Path]:
         "os_name": "posix",
         "extra": "",
     }
+    abi = build.wheel.name.split("-")[-2]
     tagged = re.search(r"manylinux_2_(\d+)_", build.wheel.name)
     platforms = [f"manylinux_2_{n}" for n in range(int(tagged[1]) if tagged else 17, 4, -1)]
     command = [sys.executable, "-m", "pip", "download", "--only-binary=:all:"]
-    command += [f"--python-version=3.{minor}", "--implementation=cp", f"--abi=cp3{minor}"]
+    command += [f"--python-version=3.{minor}", "--implementation=cp", f"--abi={abi}"]
     command += [f"--platform={name}_{machine}" for name in (*platforms, "manylinux2014")]
 
     wanted = [Requirement("pip"), *_requirements(build.wheel, device)]

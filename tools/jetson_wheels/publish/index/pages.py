@@ -23,7 +23,7 @@ def render(entries: Sequence[Entry]) -> Iterator[tuple[str, str]]:
             if entry.is_wheel and (target in entry.targets or not entry.targets):
                 projects[entry.project].append(entry)
         # A wheel appears only after what it requires.
-        for name in sorted(projects, key=lambda n: (n == EMPTY_PROJECT, n == GPU_PROJECT, n)):
+        for name in sorted(projects, key=lambda n: (n == EMPTY_PROJECT, GPU_PROJECT in n, n)):
             files = sorted(projects[name], key=lambda e: (Version(e.version), e.filename))
             versions = list(dict.fromkeys(entry.version for entry in files))
             body = {"name": name, "versions": versions, "files": list(map(_file, files))}

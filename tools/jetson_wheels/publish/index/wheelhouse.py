@@ -14,14 +14,14 @@ from pathlib import Path
 from debian.arfile import ArError, ArFile
 
 from ort_jetson.errors import Error
-from ort_jetson.index.listing import EMPTY_PROJECT, GPU_PROJECT
+from ort_jetson.index.listing import ADOPTED, EMPTY_PROJECT, GPU_PROJECT
 from ort_jetson.manifest import FILE_NAME, ZIP_ERRORS, Manifest
 
 from ...package import empty_wheel
 from ...spec import targets
 from ...spec.label import Label
 from ...spec.outputs import WHEELHOUSE, Outputs
-from ...system import wheels
+from ...system import files, wheels
 from ...system.errors import BuildError, UsageError
 from ...system.project import say
 
@@ -30,10 +30,9 @@ MAX_METADATA_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class Build:
-    """A GPU wheel, with the files that were made along with it."""
+    """A GPU wheel, ours or adopted, with the files that were made along with it."""
 
     wheel: Path
-    label: Label
     manifest: Manifest
     empty: Path
     # The tarball and the .deb files.
@@ -46,8 +45,11 @@ def find(
     """`places` are wheels, or folders with wheels in them or one level down."""
     wanted = targets.get(target).name if target else None
     places = places or [WHEELHOUSE]
-    builds = []
-    for path in dict.fromkeys(_wheels(places)):
+    paths = list(dict.fromkeys(_wheels(places)))
+    everyones = adopted(paths)
+    builds = [build for build in everyones if wanted in (None, build.manifest.target)]
+    taken = {path for build in everyones for path in (build.wheel, build.empty)}
+    for path in (path for path in paths if path not in taken):
         project, version, _ = wheels.name_of(path)
         label = Label.of(version)
         if label and wanted not in (None, label.target):
@@ -55,12 +57,31 @@ def find(
         if label and label.gpu and project == GPU_PROJECT:
             builds.append(_build(path, str(version), label, scratch))
         elif not (label and label.gpu and project == EMPTY_PROJECT):
-            say(f"Leaving out {path.name}: it is not one of our GPU wheels")
+            say(f"Leaving out {path.name}: it is neither one of our GPU wheels nor adopted")
     if not (builds or allow_empty):
         raise UsageError(
             f"There is no GPU wheel{f' for {wanted}' if wanted else ''} in "
             f"{', '.join(map(str, places))}. Run `nox -s build-{wanted or 'jp6'}` first."
         )
+    return builds
+
+
+def adopted(paths: Sequence[Path]) -> list[Build]:
+    """The adopted wheels among `paths`, or whose empty twins are. A pair lies in one folder."""
+    builds = []
+    for folder in dict.fromkeys(path.parent for path in paths):
+        for empty in sorted(folder.glob(f"{EMPTY_PROJECT}-*+*.{ADOPTED}.*-none-any.whl")):
+            manifest = Manifest.from_wheel(empty)
+            wheel = folder / manifest.adopted.get("wheel", "")
+            if wheel not in paths and empty not in paths:
+                continue
+            if not wheel.is_file() or files.sha256(wheel) != manifest.adopted["sha256"]:
+                raise BuildError(
+                    f"{wheel} is missing, or is not the wheel that {empty.name} was made for. "
+                    "Run `nox -s adopt` again."
+                )
+            _check_wheel(empty)
+            builds.append(Build(wheel, manifest, empty, []))
     return builds
 
 
@@ -144,13 +165,17 @@ def _build(wheel: Path, version: str, label: Label, scratch: Path) -> Build:
         _check_deb(path)
     empty = made.empty if made.empty.is_file() else empty_wheel.build(wheel, scratch)
     c_packages = filter(Path.is_file, (made.tarball, made.deb, made.dev_deb))
-    return Build(wheel, label, manifest, empty, list(c_packages))
+    return Build(wheel, manifest, empty, list(c_packages))
 
 
 def clash(filename: str, theirs: str, ours: str) -> BuildError:
     """The error for a name that is already published with other bytes."""
     if filename.startswith(("ort_jetson-", "ort-jetson-")):
         advice = "The helper has changed: raise __version__ in helper/src/ort_jetson/__init__.py."
+    elif f".{ADOPTED}." in filename:
+        advice = "Adopt it again with a higher --build-number, or build_number under [[adopted]]."
+    elif filename.startswith("onnxruntime") and "+" not in filename:
+        advice = "Two makers gave their wheels that name. Keep them in separate indexes."
     elif filename.startswith(("onnxruntime", "libonnxruntime")):
         advice = "Raise build_number in the target's table of targets.toml, and build again."
     else:

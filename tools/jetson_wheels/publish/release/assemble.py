@@ -2,11 +2,15 @@
 
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
+
+from ort_jetson.invocation import redact
 
 from ...audit.libraries import Places
 from ...package import helper_dist
 from ...provision import host
+from ...spec import targets
 from ...spec.outputs import WHEELS, Outputs
 from ...spec.targets import Target
 from ...system import files
@@ -14,16 +18,34 @@ from ...system.cache import Cache
 from ...system.errors import refuse
 from ...system.project import say
 from .. import gate
+from ..index.wheelhouse import Build
+from ..index.wheelhouse import adopted as adopted_in
 from . import sbom
 
 
+def _unadopted(adopted: list[Build]) -> Iterator[str]:
+    here = {(build.manifest.target, build.manifest.adopted["sha256"]) for build in adopted}
+    for each in targets.adopted():
+        if (each.target, each.sha256) not in here:
+            yield f"{redact(each.wheel)} is listed for {each.target}. Run `nox -s adopt`."
+    hashes: dict[str, str] = {}
+    for build in adopted:
+        digest = build.manifest.adopted["sha256"]
+        if hashes.setdefault(build.wheel.name, digest) != digest:
+            yield f"Two different wheels are named {build.wheel.name}. Release only one."
+
+
 def assemble(wheelhouse: Path, out: Path, required: list[Target], *, allow_partial: bool) -> None:
-    wheels = sorted(wheelhouse.glob(f"*/{WHEELS}"))
+    found = sorted(wheelhouse.glob(f"*/{WHEELS}"))
+    adopted = adopted_in(found)
+    wheels = [wheel for wheel in found if wheel not in [build.wheel for build in adopted]]
     made = sorted({path for wheel in wheels for path in Outputs.of(wheel).present()})
+    made += [path for build in adopted for path in (build.wheel, build.empty)]
     absent = [t.name for t in required if not any(w.parent.name == t.name for w in wheels)]
     problems = [f"{wheelhouse} has no wheel for {name}" for name in absent]
+    problems += _unadopted(adopted)
     places = Places(host.inspect(), Cache.locate(), {})
-    refused, unchecked = gate.check(wheels, places, allow_partial=allow_partial)
+    refused, unchecked = gate.check(wheels, adopted, places, allow_partial=allow_partial)
     problems += refused
     if out.exists() and any(out.iterdir()) and not (out / "SHA256SUMS").exists():
         problems.append(f"{out} holds other files; give --out a new folder")
@@ -34,7 +56,8 @@ def assemble(wheelhouse: Path, out: Path, required: list[Target], *, allow_parti
         helper_dist.build(staged)
         if unchecked:
             (staged / "unchecked.txt").write_text("".join(f"{note}\n" for note in unchecked))
-        (staged / "sbom.cdx.json").write_text(json.dumps(sbom.describe(wheels), indent=1) + "\n")
+        bill = sbom.describe(wheels, [build.manifest for build in adopted])
+        (staged / "sbom.cdx.json").write_text(json.dumps(bill, indent=1) + "\n")
         sums = "".join(f"{files.sha256(p)}  {p.name}\n" for p in sorted(staged.iterdir()))
         (staged / "SHA256SUMS").write_text(sums)
     say(sums + f"The release is in {out}")

@@ -29,7 +29,7 @@ def _indexes(parsed: argparse.Namespace) -> list[published.Folder | Server]:
 
 def _matrix(parsed: argparse.Namespace) -> None:
     chosen = jobs.named(parsed.target or [])
-    released = chosen or targets.all_targets()
+    released = [target for target in chosen or targets.all_targets() if target.builds]
     boards = jobs.boards(parsed.board, released)
     try:
         new = published.still_to_build(released, _indexes(parsed))
@@ -48,6 +48,7 @@ def _matrix(parsed: argparse.Namespace) -> None:
         with parsed.github_output.open("a") as out:
             out.write(f"builds={json.dumps(builds)}\nboards={json.dumps(boards)}\n")
             out.write(f"required={','.join(required)}\n")
+            out.write(f"adopted={'yes' if targets.adopted() else ''}\n")
 
 
 def main(argv: list[str]) -> int:
@@ -76,6 +77,7 @@ def main(argv: list[str]) -> int:
     else:
         stable = [target for target in targets.all_targets() if not target.experimental]
         required = jobs.named(parsed.target) if parsed.target else stable
+        required = [target for target in required if target.builds]
         assemble(
             parsed.wheelhouse, parsed.out.resolve(), required, allow_partial=parsed.allow_partial
         )

@@ -31,7 +31,7 @@ def _input(item: Download, *, in_wheel: bool) -> dict[str, Any]:
     }
 
 
-def describe(wheels: list[Path]) -> dict[str, Any]:
+def describe(wheels: list[Path], adopted: list[Manifest]) -> dict[str, Any]:
     components: dict[str, dict[str, Any]] = {}
     dependencies = []
     for wheel in wheels:
@@ -69,6 +69,16 @@ def describe(wheels: list[Path]) -> dict[str, Any]:
             "hashes": _hashes(files.sha256(wheel)),
         }
         dependencies.append({"ref": wheel.name, "dependsOn": sorted(used)})
+    # What went into an adopted wheel, only its maker knows.
+    for manifest in adopted:
+        components[manifest.adopted["wheel"]] = {
+            "type": "library",
+            "bom-ref": manifest.adopted["wheel"],
+            "name": manifest.name,
+            "version": manifest.version,
+            "supplier": {"name": manifest.adopted["maker"]},
+            "hashes": _hashes(manifest.adopted["sha256"]),
+        }
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.5",
