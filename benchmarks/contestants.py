@@ -59,12 +59,12 @@ def _serve(pipe: Any, name: str, batch: int, load: Callable[[], Run]) -> None:
 
 
 def plain(model: Path, baseline: Path | None) -> Run:
-    """On the unpacked wheel `baseline`, or else on this one without its fused convolutions."""
+    """On the unpacked wheel `baseline`, or else on this one without the fusions that it adds."""
     if baseline:
         sys.path.insert(0, str(baseline))
     import onnxruntime
 
-    off = [] if baseline else ["FuseCudaConvs"]
+    off = [] if baseline else ["FuseCudaConvs", "FuseCudaLinears", "FuseCudaAttention"]
     providers = ["CUDAExecutionProvider"]
     session = onnxruntime.InferenceSession(model, providers=providers, disabled_optimizers=off)
     if session.get_providers()[0] != providers[0]:

@@ -37,9 +37,9 @@ def check(s, names, given):
 def network(numbers=None):
     nodes = [node("Conv", "x w", "a"), node("Tanh", "a", "y"), node("ArgMax", "a", "best", axis=1)]
     outputs = [value("y"), value("best", kind=INT64)]
-    return build(
-        nodes, [value("x", ["N", 2, "H", 4])], outputs, [weight("w", [2, 2, 1, 1], numbers)]
-    )
+    weights = [weight("w", [2, 2, 1, 1], numbers)]
+    # ORT 1.19, which Python 3.8 gets, has no later ArgMax on CUDA.
+    return build(nodes, [value("x", ["N", 2, "H", 4])], outputs, weights, opset=11)
 
 
 @pytest.fixture

@@ -32,9 +32,8 @@ def watch(session: Any, entry: Entry, early: list[str], reopen: Callable[[], Any
                     raise
                 with entry.locked(), entry.set_aside(suspects):
                     # The old session has read the engine's profile, and would not build again.
-                    self.__dict__.update(vars(reopen()))
+                    self.__dict__ = vars(reopen())
                     outputs = run(self, *arguments, **named)
-                    self.__dict__.update(vars(reopen()))
                     entry.seal()
             if time.monotonic() - start > _BUILD_SECONDS:
                 entry.keep()  # a board is seldom shut down in good order
