@@ -153,7 +153,8 @@ def test_jetpack_5s_compiler_and_headers_make_an_audited_wheel(new_cache, kit, t
     assert ("audited but not run" in output, "unchecked" in output) == (True, False)
     assert build.wheel.name.endswith("-cp38-cp38-linux_aarch64.manylinux_2_31_aarch64.whl")
     assert Manifest.from_wheel(build.wheel).build["compilers"]["gcc"].startswith("10.")
-    (numpy,) = (r for r in map(Requirement, of_wheel(build.wheel)) if r.name == "numpy")
+    required = map(Requirement, of_wheel(build.wheel, "1.21.0"))
+    (numpy,) = (r for r in required if r.name == "numpy")
     assert list(numpy.specifier.filter(["1.17.4", "1.23.5", "1.24.4"])) == ["1.23.5"]
     assert "--export" in tool("verify", build.wheel, env=build.env, ok=False)
 

@@ -165,6 +165,14 @@ def test_a_session_keeps_its_model_when_the_file_changes_or_goes(gpu):
     assert program(gpu, text).stdout.split() == ["1", "0", "0"]
 
 
+def test_a_candidate_with_other_numbers_is_dropped(gpu):
+    said = gpu.helper("tune", "net.onnx", "--shape=x=1x2x4x4", "--json", GRAPH_TWIN="nhwc-wrong")
+    report = json.loads(said.stdout)
+    (wrong,) = (row for row in report["candidates"] if row["name"].endswith("channels-last"))
+    assert wrong["error"] and wrong["difference"] > report["tolerance"]
+    assert "channels-last" not in report["winner"]
+
+
 def test_a_graph_that_would_be_wrong_is_not_used(gpu):
     text = """
         store(switches=["channels-last"])
@@ -173,7 +181,7 @@ def test_a_graph_that_would_be_wrong_is_not_used(gpu):
             s = session("net.onnx")
             check(s, None, feed(1))
             assert type(s) is type(cpu)
-            assert s.get_provider_options()[s.get_providers()[0]]["prefer_nhwc"] == "1"
+            assert '"prefer_nhwc": "1"' in Path("options").read_text().splitlines()[-1]
     """
     said = program(gpu, text).stderr
     for words in ("a replay differs", "takes values from the CPU", "'x' is read by the CPU"):

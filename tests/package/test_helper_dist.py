@@ -52,7 +52,7 @@ def test_the_wheel_and_a_git_url_install_the_same_program(built, tmp_path):
         program = tmp_path / name / "bin/ort-jetson"
         assert run(program, "--version", cwd=tmp_path).stdout == f"ort-jetson {__version__}\n"
         said = run(program, "doctor", cwd=tmp_path, code=3).stdout
-        assert f"fix: {program} install --index" in said
+        assert f"fix: {program} install\n" in said
 
 
 def test_the_pyz_runs_alone_and_starts_its_children(built, tmp_path):

@@ -93,7 +93,7 @@ def test_a_requirement_an_address_and_what_is_refused(tmp_path, monkeypatch):
             adopt(source, target, tmp_path / "none", *more)
         assert not (tmp_path / "none").exists()
 
-    refused(r"(?s)none for Python 3\.10.*needs libcudart\.so\.13", "onnxruntime-gpu", "jp62")
+    refused(r"(?s)none for Python 3\.10.*libcudart\.so\.13, which", "onnxruntime-gpu", "jp62")
     refused("not a file, an address or a requirement", "what is this")
     refused("project's own", gpu_wheel(tmp_path, manifest()))
     with serve(path.parent) as server:
@@ -110,7 +110,7 @@ def test_jetpack_4_adopts_and_does_not_build(tmp_path, capsys):
     assert (
         Manifest.from_wheel(twin_in(tmp_path / "out")).packages["libcublas.so.10"] == "libcublas10"
     )
-    with pytest.raises(BuildError, match=r"(?s)libcudart\.so\.13, which JetPack 4.*SM 53"):
+    with pytest.raises(BuildError, match=r"(?s)SM 53.*libcudart\.so\.13, which JetPack 4"):
         adopt(theirs(tmp_path), "jp4", tmp_path)
     assert "nox -s adopt" in tool("build", "--target=jp4", ok=False)
 

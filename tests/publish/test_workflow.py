@@ -34,7 +34,7 @@ def fork(tmp_path):
     shutil.copytree(ROOT / ".github", fork / ".github")
     text = (fork / "targets.toml").read_text().replace('debian_kit = "ort-1.21-debian"\n', "")
     text = re.sub(r"^newer_cases = .*\n", "", text, flags=re.M)
-    old = text[text.index("[targets.x86]") : text.index("[unsupported.")]
+    old = text[text.index("[targets.x86]") : text.index("[targets.jp46]")]
     new = re.sub(r"build_number = \d+", "build_number = 1", old).replace('"2.39"', '"2.34"')
     twin = new.replace("targets.x86", "targets.twin").replace("sms = [90]", "sms = [100]")
     (fork / "targets.toml").write_text(text.replace(old, new + twin))

@@ -150,10 +150,14 @@ def _adapt(session, binding):
     twin_run, states = session.run, {}
 
     def created(self, providers, *rest):
-        create(self, providers, *rest)
+        # PyPI's 1.19 was built without channels-last, so the twin takes that option itself.
+        given = [(p[0], dict(p[1])) if isinstance(p, tuple) else p for p in providers or ()]
+        nhwc = [str(p[1].pop("prefer_nhwc", 0)) for p in given if isinstance(p, tuple)]
+        create(self, given or providers, *rest)
         options = self.get_provider_options().get("CUDAExecutionProvider")
         if options is None:
             return
+        options = {**options, "prefer_nhwc": max(nhwc, default="0")}
         if _has("nhwc-crash") and options["prefer_nhwc"] == "1":
             os.abort()
         twin = _Twin(self._model_path or self._model_bytes)

@@ -2,9 +2,11 @@
 
 import os
 import platform
-import subprocess
 import sys
 from pathlib import Path
+from subprocess import Popen
+from tempfile import TemporaryFile
+from typing import IO
 
 from ..system import environments
 from ..system.project import ROOT
@@ -14,10 +16,10 @@ from .programs import locked_program
 NEED_A_NEWER_PYTHON = ["-k", "numpy or reference"]
 
 
-def _pytest(python: Path, folder: Path, *arguments: str) -> bool:
+def _start(python: Path, folder: Path, *arguments: str, log: IO[str] | None = None) -> Popen[bytes]:
     command = [str(python), "-m", "pytest", "-q", *arguments]
-    path = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
-    return subprocess.run(command, cwd=folder, env={**os.environ, "PATH": path}).returncode == 0
+    env = {**os.environ, "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
+    return Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
 
 
 def main(argv: list[str]) -> int:
@@ -26,15 +28,21 @@ def main(argv: list[str]) -> int:
     if nginx := locked_program("nginx-on", "bin"):
         os.environ["PATH"] = f"{nginx}{os.pathsep}{os.environ['PATH']}"
     if argv:
-        return int(not _pytest(here, ROOT, *argv))
+        return int(_start(here, ROOT, *argv).wait() != 0)
     helper_python = here
     # The aarch64 kit of that name has headers alone.
     if platform.machine() == "x86_64" and (oldest := locked_program("python-3.8", "bin/python3")):
         wanted = ["pytest", "pytest-xdist", "hypothesis", "uv"]
         helper_python = environments.provide("helper", wanted, offline=False, base=oldest)
-    passed = [
-        _pytest(helper_python, ROOT / "helper", *parallel),
-        _pytest(here, ROOT / "helper", *NEED_A_NEWER_PYTHON),
-        _pytest(here, ROOT, *parallel),
-    ]
-    return int(not all(passed))
+    # The helper's tests use the cores while the build side's wait for downloads and for each other.
+    with TemporaryFile("w+") as oldest_log, TemporaryFile("w+") as newer_log:
+        runs = [
+            _start(here, ROOT, *parallel),
+            _start(helper_python, ROOT / "helper", *parallel, log=oldest_log),
+            _start(here, ROOT / "helper", *NEED_A_NEWER_PYTHON, log=newer_log),
+        ]
+        codes = [run.wait() for run in runs]
+        for python, log in ((helper_python, oldest_log), (here, newer_log)):
+            log.seek(0)
+            print(f"The helper's tests, on {python}:\n{log.read()}", end="")
+    return int(any(codes))

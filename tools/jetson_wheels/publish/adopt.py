@@ -16,7 +16,6 @@ from ort_jetson.manifest import CUDA, Manifest, NoManifestError
 from ort_jetson.versions import numbers
 
 from .. import plan
-from ..audit import audit
 from ..audit.libraries import Places
 from ..audit.package_rules import claim_of
 from ..package.manifest import for_target
@@ -107,8 +106,11 @@ def _from_pip(requirement: str, python: str, target: Target, places: Places, fol
         # Another Python is seldom all that is wrong with it.
         with suppress(UnreachableError):
             wheel = pip_download(requirement, newest, platforms, folder / newest)
-            found = [f"{wheel.name}: {text}" for text in audit(wheel, target, places).problems]
-            problems += found or [f"{wheel.name} passes the audit. Add --python {newest} for it."]
+            manifest = for_target(adoption.read(wheel, adoption.MICROSOFT, folder), target)
+            faults, _ = gate.check_adopted(wheel, manifest, places)
+            problems += [f"{wheel.name}: {text}" for text in faults] or [
+                f"{wheel.name} passes the audit. Add --python {newest} for it."
+            ]
     raise BuildError("\n- ".join([f"{requirement} is refused for {target.name}:", *problems]))
 
 
