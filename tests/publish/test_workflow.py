@@ -24,7 +24,13 @@ from workflow_runner import Run
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="its targets are x86-64")
 X86 = targets.get("x86")
 VARIABLES = {"TARGETS": "x86, twin", "INDEX_BRANCH": "index"}
-PUBLISHED = {"plan": "success", "build": "success", "jetson": "skipped", "publish": "success"}
+PUBLISHED = {
+    "plan": "success",
+    "build": "success",
+    "adopt": "skipped",
+    "jetson": "skipped",
+    "publish": "success",
+}
 
 
 @pytest.fixture
