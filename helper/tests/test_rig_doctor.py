@@ -95,7 +95,7 @@ def single(only_node, kind=1, **options):
 MODELS = {
     "operator": (single(node("Future", "x", "y")), "operator", "No Op registered for Future"),
     "input": (single(node("Relu", "x x", "y")), "operator", "input size 2 not in range"),
-    "type": (single(node("Identity", "x", "y"), 60), "operator", "data type 60"),
+    "type": (single(node("Identity", "x", "y"), 60), "operator", "type 60"),
     "custom": (single(node("F", "x", "y", domain="my"), domain="my"), "operator", "custom"),
     "weights": (model(weights="cut.bin"), "model-file", "it has 3 of 8 bytes"),
     "ort": (b"\x14\0\0\0ORTM" + bytes(40), "model-file", "cut short or damaged"),

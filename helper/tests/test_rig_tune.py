@@ -251,3 +251,18 @@ def test_run_gives_a_program_the_tuned_settings(gpu):
     moved = gpu.helper("run", "--gpu", "-m", "app", code=7)
     assert moved.stdout == "NoSuchFile __main__ [] CUDAExecutionProvider\n"
     assert "(2 such sessions)" in moved.stderr
+
+
+def test_the_tune_command_that_run_prints_has_the_programs_shapes(gpu):
+    text = """
+        import sys, numpy as np, onnxruntime as ort
+        s = ort.InferenceSession("net.onnx", providers=["CUDAExecutionProvider"])
+        for batch in sys.argv[1:]:
+            s.run(None, input_feed={"x": np.ones((int(batch), 2, 5, 4), np.float32)})
+    """
+    write(gpu.folder, {"app.py": textwrap.dedent(text)})
+    assert "To tune it, add --shape for x to: " in gpu.helper("run", "app.py").stderr
+    command = gpu.helper("run", "app.py", 3, 1).stderr.partition("To tune it, run: ")[2]
+    assert command.endswith(" --shape=x=3x2x5x4\n")
+    gpu.run("sh", "-c", command)
+    assert "2 of 3 runs replayed the graph" in gpu.helper("run", "app.py", 3, 1, 3).stderr

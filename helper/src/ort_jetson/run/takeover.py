@@ -15,7 +15,7 @@ from .. import invocation
 from ..errors import Error
 from ..inference.loader import Loader
 from ..inference.sessions import Opened, open_session
-from ..inference.settings import OUR_OPTIONS, Settings
+from ..inference.settings import OUR_OPTIONS, Settings, spell
 from ..manifest import CPU, CUDA, TENSORRT
 
 # Arguments of the constructor that change the model in ways that `session()` does not pass on.
@@ -32,6 +32,9 @@ class _Record:
     where: str
     notes: Sequence[str] = ()
     runs: Counter[str] = field(default_factory=Counter)
+    tunable: bool = False
+    # Of the dynamic inputs, as the first run had them. None until then.
+    shapes: dict[str, Sequence[int] | None] = field(default_factory=dict)
 
 
 class Takeover:
@@ -49,7 +52,7 @@ class Takeover:
 
     def install(self, plain: Any) -> None:
         """The class stays, so that subclasses and `isinstance` work as before."""
-        construct = plain.__init__
+        construct, plain_run = plain.__init__, plain.run
 
         @functools.wraps(construct)
         def __init__(
@@ -66,14 +69,25 @@ class Takeover:
                 return
             opened = self._open(*given, named)
             if isinstance(opened, Opened):
-                self._records.append(self._describe(path_or_bytes, opened))
+                record = self._describe(path_or_bytes, opened)
+                self._records.append(record)
                 _become(session, opened.loaded.session, plain)
+                session._ort_jetson_shapes = record.shapes
                 return
             construct(session, *given, **named)
             where = _short(session.get_providers()[0])
             self._records.append(_Record(_name(path_or_bytes), f"{where}, left alone", [opened]))
 
-        plain.__init__ = __init__
+        @functools.wraps(plain_run)
+        def run(session: Any, output_names: Any, input_feed: Any, *rest: Any, **named: Any) -> Any:
+            outputs = plain_run(session, output_names, input_feed, *rest, **named)
+            shapes = getattr(session, "_ort_jetson_shapes", {})
+            for name in [name for name, shape in shapes.items() if shape is None]:
+                shape = getattr(input_feed.get(name), "shape", None)
+                shapes[name] = shape if isinstance(shape, tuple) else None
+            return outputs
+
+        plain.__init__, plain.run = __init__, run
 
     def report(self) -> None:
         if os.getpid() != self._process:
@@ -82,12 +96,19 @@ class Takeover:
         for record in self._records:
             replayed, runs = record.runs["replayed"], sum(record.runs.values())
             graph = f"; {replayed} of {runs} runs replayed the graph" if runs else ""
-            notes = "".join(f"\n  {line}" for note in record.notes for line in note.splitlines())
+            texts = [*record.notes, *([self._advice(record)] if record.tunable else [])]
+            notes = "".join(f"\n  {line}" for text in texts for line in text.splitlines())
             lines.append(f"ort-jetson: {record.model}: {record.where}{graph}{notes}")
         counted = (
             line + f"\n  ({n} such sessions)" * (n > 1) for line, n in Counter(lines).items()
         )
         print(invocation.printable("\n".join(counted)), file=sys.stderr)
+
+    def _advice(self, record: _Record) -> str:
+        seen = [f"--shape={name}={spell(shape)}" for name, shape in record.shapes.items() if shape]
+        unseen = ", ".join(name for name, shape in record.shapes.items() if not shape)
+        how = f"add --shape for {unseen} to" if unseen else "run"
+        return f"To tune it, {how}: {self._tune} {shlex.join([record.model, *seen])}"
 
     def _open(
         self, model: Any, options: Any, providers: Any, listed: Any, named: dict[str, Any]
@@ -115,14 +136,15 @@ class Takeover:
             return str(error)
 
     def _describe(self, model: Any, opened: Opened) -> _Record:
-        session, notes = opened.loaded.session, list(opened.warnings)
+        session, notes = opened.loaded.session, opened.warnings
         nodes = ", ".join(f"{n} on {_short(name)}" for name, n in opened.loaded.nodes.items())
         where = f"tuned ({opened.plan})" if opened.plan else "not tuned"
-        if not opened.plan and not isinstance(model, bytes):
-            notes.append(f"To tune it, run: {self._tune} {shlex.quote(_name(model))}")
         where += f"; nodes: {nodes}" if nodes else f"; {_short(session.get_providers()[0])}"
         runs: Counter[str] = getattr(session, "get_run_counts", Counter)()
-        return _Record(_name(model), where, notes, runs)
+        tunable = not opened.plan and not isinstance(model, bytes)
+        inputs = session.get_inputs() if tunable else []
+        dynamic = [v.name for v in inputs if not all(isinstance(size, int) for size in v.shape)]
+        return _Record(_name(model), where, notes, runs, tunable, dict.fromkeys(dynamic))
 
 
 def _chain(providers: Any, listed: Any) -> dict[str, dict[str, Any]] | None:
