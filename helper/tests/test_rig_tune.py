@@ -258,10 +258,12 @@ def test_the_tune_command_that_run_prints_has_the_programs_shapes(gpu):
         import sys, numpy as np, onnxruntime as ort
         s = ort.InferenceSession("net.onnx", providers=["CUDAExecutionProvider"])
         for batch in sys.argv[1:]:
-            s.run(None, input_feed={"x": np.ones((int(batch), 2, 5, 4), np.float32)})
+            x = np.ones((int(batch), 2, 5, 4), np.float32)
+            s.run(None, input_feed={"x": x.tolist() if batch == "2" else x})
     """
     write(gpu.folder, {"app.py": textwrap.dedent(text)})
     assert "To tune it, add --shape for x to: " in gpu.helper("run", "app.py").stderr
+    assert gpu.helper("run", "app.py", 2).stderr.endswith(" --shape=x=2x2x5x4\n")
     command = gpu.helper("run", "app.py", 3, 1).stderr.partition("To tune it, run: ")[2]
     assert command.endswith(" --shape=x=3x2x5x4\n")
     gpu.run("sh", "-c", command)

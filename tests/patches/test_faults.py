@@ -226,3 +226,16 @@ def test_every_download_is_checked_against_its_hash(ort, kit):
         return re.findall(r"URL \$\{DEP_URL_(\w+)\}(?!\s+URL_HASH SHA1=\$\{DEP_SHA1_\1\})", text)
 
     assert (unhashed("mp11-hash.patch"), unhashed(None)) == (["mp11"], [])
+
+
+def test_no_batch_gets_a_second_definition_of_cudas_error_handler(ort, kit):
+    """Its neighbours would use that one, which gives every CUDA error an empty message."""
+    listed = re.search(
+        r"set\(ORT_ALONE(.*?)\n\)", patched(ort, kit)("cmake/onnxruntime_batches.cmake"), re.S
+    )
+    defining = {
+        path.name
+        for path in (ort / "onnxruntime/core/providers/cuda").glob("*.cc")
+        if "Status> CudaCall(" in path.read_text()
+    }
+    assert defining - set(listed[1].split()) == {"cuda_call.cc"} != defining

@@ -83,8 +83,7 @@ class Takeover:
             outputs = plain_run(session, output_names, input_feed, *rest, **named)
             shapes = getattr(session, "_ort_jetson_shapes", {})
             for name in [name for name, shape in shapes.items() if shape is None]:
-                shape = getattr(input_feed.get(name), "shape", None)
-                shapes[name] = shape if isinstance(shape, tuple) else None
+                shapes[name] = _shape(input_feed.get(name))
             return outputs
 
         plain.__init__, plain.run = __init__, run
@@ -176,6 +175,15 @@ def _combined(own: Any, ours: type) -> type:
     if hasattr(own, "__setstate__"):  # pickle finds a class by its name, which is the program's
         members["__reduce__"] = lambda self: (object.__new__, (own,), self.__getstate__())
     return type(own.__name__, (own, ours), members)
+
+
+def _shape(value: Any) -> Sequence[int] | None:
+    """ORT takes an array, nested lists or an OrtValue, whose shape is a method."""
+    if isinstance(value, list):
+        return [len(value), *(_shape(value[0]) or ())] if value else None
+    if hasattr(value, "is_tensor"):
+        return value.shape() if value.is_tensor() else None
+    return getattr(value, "shape", None)
 
 
 def _name(model: Any) -> str:
