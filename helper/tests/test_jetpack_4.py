@@ -21,6 +21,8 @@ ort_jetson.session("model.onnx")
 @pytest.mark.skipif(sys.version_info >= (3, 10), reason="1.11 has no wheel for this Python")
 def test_doctor_warmup_and_session(workshop, tmp_path):
     env = Environment(workshop, tmp_path, gpu=False)
+    # 1.11 asks for an executable stack, which glibc refuses from 2.41 on. JetPack 4 has 2.27.
+    env.variables["GLIBC_TUNABLES"] = "glibc.rtld.execstack=2"
     from_pypi(None, "onnxruntime==1.11.1", "numpy<2", python=env.python)
     (env.folder / "model.onnx").write_bytes(sample_model.serialised())
     report = env.doctor("model.onnx", code=5)
