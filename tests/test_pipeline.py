@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tarfile
 import time
 import zipfile
 
@@ -96,6 +95,7 @@ def test_another_checkout_and_cache_give_the_same_bytes_with_or_without_ccache(
     assert len(compiles_for_the_same_files()) == len(objects) == 2
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_rebuilt(fresh, kit):
     fresh.run(QUICK, "--no-flash-attention")
     assert not Manifest.from_wheel(fresh.wheel).flash_attention
@@ -123,6 +123,7 @@ def test_a_failure_shows_its_cause_and_delivers_nothing(fresh):
     assert not fresh.out.exists()
 
 
+@pytest.mark.slow
 def test_a_killed_build_resumes_and_two_at_once_take_turns(built, fresh):
     command = [sys.executable, ROOT / "tools/run.py", *fresh.arguments(QUICK)]
     env = {**os.environ, **{name: str(value) for name, value in fresh.env.items()}}
@@ -146,6 +147,7 @@ def test_a_cpu_only_wheel_has_the_plain_name(fresh):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86-64's kits")
+@pytest.mark.slow
 def test_jetpack_5s_compiler_and_headers_make_an_audited_wheel(new_cache, kit, tmp_path):
     names = ("gcc-10-aarch64-on-x86_64", "glibc-2.31-aarch64", "python-3.8-aarch64")
     build = Build(new_cache(*map(kit, names)), tmp_path)
@@ -183,6 +185,7 @@ def test_nox_builds_from_a_crlf_checkout_with_a_space_and_no_submodule(fresh, tm
 
 
 @pytest.mark.parametrize("form", ["sdist", "git"])
+@pytest.mark.slow
 def test_pip_wheel_and_finish_give_the_same_wheel(form, built, fresh, tmp_path):
     checkout = copy_checkout(tmp_path / "checkout")
     commit_all(checkout)
@@ -212,8 +215,8 @@ def test_pip_wheel_and_finish_give_the_same_wheel(form, built, fresh, tmp_path):
     ("damage", "cause"),
     [
         ("provider removed", "got a session on ['CPUExecutionProvider']"),
-        ("signal", "(crashed)"),
-        ("wrong numbers", "failed the conv model"),
+        pytest.param("signal", "(crashed)", marks=pytest.mark.slow),
+        pytest.param("wrong numbers", "failed the conv model", marks=pytest.mark.slow),
     ],
 )
 def test_verify_fails_a_damaged_wheel(damage, cause, built, cross, tmp_path):
@@ -251,8 +254,7 @@ def use_with_cmake(lib, built, cross, tmp_path):
 
 
 def test_a_program_finds_the_tarball_wherever_it_is_unpacked(built, cross, tmp_path):
-    with tarfile.open(next(built.out.glob("*.tar.gz"))) as tar:
-        tar.extractall(tmp_path / "first", filter="data")
+    shutil.unpack_archive(next(built.out.glob("*.tar.gz")), tmp_path / "first")
     prefix = shutil.move(next((tmp_path / "first").iterdir()), tmp_path / "moved")
     use_with_cmake(prefix / "lib", built, cross, tmp_path)
     assert (

@@ -23,3 +23,4 @@ jobs:
         with:
           persist-credentials: false
       - run: bash .ci/run
+      - run: .nox/nox/bin/nox -s tests -- -m slow

@@ -8,7 +8,6 @@ import json
 import re
 import shutil
 import sys
-import tarfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,8 +34,7 @@ OFFERED = json.loads((HERE / "offered.json").read_text())
 
 @pytest.fixture
 def stored(tmp_path):
-    with tarfile.open(HERE / "stored.tar.xz") as tar:
-        tar.extractall(tmp_path / "stored", filter="data")
+    shutil.unpack_archive(HERE / "stored.tar.xz", tmp_path / "stored")
     return tmp_path / "stored"
 
 

@@ -79,6 +79,7 @@ def build(built, new_cache, mirror, tmp_path):
     return made
 
 
+@pytest.mark.slow
 def test_debs_go_through_download_linking_repair_and_audit(build, cross, mirror, tmp_path):
     publish(packages(cross, tmp_path / "trees"), mirror, build.root)
     mirror.cut = 1

@@ -126,6 +126,7 @@ def versions(names):
     )
 
 
+@pytest.mark.slow
 def test_three_releases_then_an_upgrade_and_a_rollback(
     fork, runners_cache, nvidia_kits, kit, tmp_path
 ):

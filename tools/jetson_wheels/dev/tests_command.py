@@ -37,7 +37,7 @@ def main(argv: list[str]) -> int:
     # The helper's tests use the cores while the build side's wait for downloads and for each other.
     with TemporaryFile("w+") as oldest_log, TemporaryFile("w+") as newer_log:
         runs = [
-            _start(here, ROOT, *parallel),
+            _start(here, ROOT, *parallel, "-m", "not slow"),
             _start(helper_python, ROOT / "helper", *parallel, log=oldest_log),
             _start(here, ROOT / "helper", *NEED_A_NEWER_PYTHON, log=newer_log),
         ]
