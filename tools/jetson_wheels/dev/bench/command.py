@@ -35,7 +35,8 @@ def _jobs(folder: Path, tree: str, binary: str) -> list[Job]:
             path = Path(entry["file"])
             batch = path.is_relative_to(folder / binary / "batches")
             members = re.findall(r'#include "(.*)"', path.read_text()) if batch else []
-            sources = [f"onnxruntime/{member}" for member in members] or [name(path)]
+            paths = [Path(os.path.normpath(folder / tree / "onnxruntime" / m)) for m in members]
+            sources = [name(each) for each in paths or [path]]
             jobs.append(Job(entry["output"], tuple(shlex.split(entry["command"])), tuple(sources)))
     return jobs
 
