@@ -122,15 +122,23 @@ def self_attention(s: Shape, g: Graph, mask: str = "") -> str:
     return g.fused("Attention", *inputs, *given, num_heads=s.heads, unidirectional=s.causal)
 
 
-def _packed(s: Shape, g: Graph, *, projects: bool) -> str:
+def _widened(g: Graph, s: Shape, x: str, times: int) -> str:
+    """Each head, repeated. Doing this to V does the same to the result."""
+    heads = g.reshape(x, 0, 0, s.heads, s.size)
+    return g.reshape(g.op("Concat", *[heads] * times, axis=3), 0, 0, s.width * times)
+
+
+def _packed(s: Shape, g: Graph, *, projects: bool, v_times: int = 1) -> str:
     """Through RemovePadding and RestorePadding, with the second sequence cut short."""
     lengths = np.array([s.new, s.new - 9])
     kept = np.arange(s.new) < lengths[:, None]
     inputs = _projection(g, s) if projects else _inputs(g, s, s.heads)[0]
     if g.twin:
         qkv = _projected(g, *inputs) if projects else inputs
-        mixed = plain(g, s, qkv, kept[:, None, None, None])
+        mixed = _widened(g, s, plain(g, s, qkv, kept[:, None, None, None]), v_times)
         return g.op("Mul", mixed, g.constant(kept[..., None], np.float32))
+    if v_times > 1:
+        inputs = [*inputs[:2], _widened(g, s, inputs[2], v_times)]
     counts = g.constant(lengths, np.int32)
     cut = [
         g.node("com.microsoft", "RemovePadding", [x, counts], 4)
@@ -144,8 +152,8 @@ def _packed(s: Shape, g: Graph, *, projects: bool) -> str:
     return g.fused("RestorePadding", mixed, places[0])
 
 
-def packed(s: Shape, g: Graph) -> str:
-    return _packed(s, g, projects=False)
+def packed(s: Shape, g: Graph, v_times: int = 1) -> str:
+    return _packed(s, g, projects=False, v_times=v_times)
 
 
 def packed_projecting(s: Shape, g: Graph) -> str:
@@ -266,6 +274,8 @@ def unfused() -> Iterator[Case]:
     # PackedAttention in fp16 takes the efficient kernel, whatever it is asked.
     for precision, operator in (("fp32", packed), ("fp32", packed_projecting), ("fp16", packed)):
         yield _on("unfused", precision, operator, Shape())
+    # This result does not fit where Q and K were.
+    yield _on("unfused", "fp32", packed, Shape(size=32, new=400), v_times=4)
     for precision, compact in itertools.product(("fp32", "fp16"), "01"):
         setting = {"ORT_LONGFORMER_COMPACT_MEMORY": compact}
         tolerance = 2e-2 if precision == "fp16" else None
