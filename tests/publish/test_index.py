@@ -160,6 +160,14 @@ def test_files_url_points_the_large_files_elsewhere(house, tmp_path):
     assert not any(name.endswith(("aarch64.whl", ".tar.gz")) or "x86" in name for name in kept)
 
 
+def test_every_target_that_is_named_is_added(house, tmp_path):
+    with pytest.raises(UsageError, match="no GPU wheel for jp72"):
+        add(tmp_path / "site", house, "--target=jp7", "--target=jp6")
+    add(tmp_path / "site", house, "--target=jp6", "--target=x86")
+    found = Catalog(str(tmp_path / "site"), tmp_path).gpu_wheels
+    assert {wheel.version for wheel in found} == {"1.21.0+jp62.1", "1.21.0+x86.1"}
+
+
 def test_markup_stays_text(tmp_path):
     path = gpu_wheel(tmp_path, jp62(title=MARKUP), summary=f'{MARKUP}\nRequires-Python: "{MARKUP}')
     add(tmp_path / "site", path, gpu_wheel(tmp_path, jp62("2", title=MARKUP)))

@@ -49,7 +49,7 @@ def main(argv: list[str]) -> int:
     where("--repository-url", metavar="URL", help="default: $TWINE_REPOSITORY_URL")
     where("--repository", metavar="NAME", help="a section of ~/.pypirc")
     add("--index", metavar="URL", help="where pip reads it (default: the repository's simple/)")
-    add("--target", help="upload only this target's wheels")
+    add("--target", action="append", default=[], help="upload only its wheels; may be repeated")
     add("--allow-partial", action="store_true", help="accept less than the target promises")
     add("--allow-empty", action="store_true", help="add ort-jetson even if there is no wheel")
     add("--dry-run", action="store_true", help="audit and compare, but upload nothing")

@@ -31,7 +31,7 @@ def _parser() -> options.Parser:
     add = parser.add_argument
     add("places", nargs="*", type=Path, metavar="WHEEL|FOLDER", help="default: wheelhouse/")
     add("--out", type=Path, required=True, metavar="DIR", help="the index, new or existing")
-    add("--target", help="add only this target's wheels")
+    add("--target", action="append", default=[], help="add only its wheels; may be repeated")
     add("--allow-partial", action="store_true", help="accept a wheel that was not built plainly")
     add("--allow-empty", action="store_true", help="add ort-jetson even if there is no wheel")
     add("--reason", help="why it is yanked, which installers show")

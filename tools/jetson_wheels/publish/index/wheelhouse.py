@@ -40,28 +40,33 @@ class Build:
 
 
 def find(
-    places: Sequence[Path], target: str | None, scratch: Path, *, allow_empty: bool = False
+    places: Sequence[Path], chosen: Sequence[str], scratch: Path, *, allow_empty: bool = False
 ) -> list[Build]:
-    """`places` are wheels, or folders with wheels in them or one level down."""
-    wanted = targets.get(target).name if target else None
+    """`places` are wheels, or folders with wheels in them or one level down.
+
+    With no target `chosen`, every target's are taken.
+    """
+    wanted = [targets.get(word).name for word in chosen]
     places = places or [WHEELHOUSE]
     paths = list(dict.fromkeys(_wheels(places)))
     everyones = adopted(paths)
-    builds = [build for build in everyones if wanted in (None, build.manifest.target)]
+    builds = [build for build in everyones if not wanted or build.manifest.target in wanted]
     taken = {path for build in everyones for path in (build.wheel, build.empty)}
     for path in (path for path in paths if path not in taken):
         project, version, _ = wheels.name_of(path)
         label = Label.of(version)
-        if label and wanted not in (None, label.target):
+        if label and wanted and label.target not in wanted:
             continue
         if label and label.gpu and project == GPU_PROJECT:
             builds.append(_build(path, str(version), label, scratch))
         elif not (label and label.gpu and project == EMPTY_PROJECT):
             say(f"Leaving out {path.name}: it is neither one of our GPU wheels nor adopted")
-    if not (builds or allow_empty):
+    present = {build.manifest.target for build in builds}
+    absent = next((name for name in wanted if name not in present), None)
+    if (absent or not builds) and not allow_empty:
         raise UsageError(
-            f"There is no GPU wheel{f' for {wanted}' if wanted else ''} in "
-            f"{', '.join(map(str, places))}. Run `nox -s build-{wanted or 'jp6'}` first."
+            f"There is no GPU wheel{f' for {absent}' if absent else ''} in "
+            f"{', '.join(map(str, places))}. Run `nox -s build-{absent or 'jp6'}` first."
         )
     return builds
 
