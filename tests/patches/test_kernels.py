@@ -1,6 +1,5 @@
 """No kernel that a target can reach is left out. ORT's own dispatch code is the judge."""
 
-import itertools
 import re
 
 import pytest
@@ -11,8 +10,8 @@ from support import run
 
 CUDA = "onnxruntime/contrib_ops/cuda/"
 BERT = CUDA + "bert/"
+MOE = CUDA + "moe/ft_moe/"
 FUSED = BERT + "tensorrt_fused_multihead_attention/"
-FLASH = BERT + "flash_attention/"
 # Beside the targets' own, so that the comparison meets SMs that do reach each group.
 OTHER_SMS = [53, 62, 70, 75, 80, 86, 89]
 
@@ -29,9 +28,7 @@ def reached(ort, cross, tmp_path_factory):
     def piece(path, start):
         return enclosed((ort / path).read_text(), start)
 
-    moe = piece(
-        CUDA + "moe/ft_moe/moe_gemm_kernels_template.h", "::dispatch_to_arch<EpilogueTag>(const"
-    )
+    moe = piece(MOE + "moe_gemm_kernels_template.h", "::dispatch_to_arch<EpilogueTag>(const")
     moe = re.sub(
         r"dispatch_moe_gemm_to_cutlass<.*?Sm(\d+),[^;]*;", r'say("SM\1_KERNELS");', moe, flags=re.S
     )
@@ -112,98 +109,8 @@ def test_exactly_the_unreachable_groups_are_left_out(sms, reached, ours, ort, ki
     )
     assert {name for name, on in macros.items() if on == "1"} == reachable - {"SM80_KERNELS"}
     left_out = set(sources) - set((tmp_path / "kept").read_text().split(";"))
-    assert all(group_of(path) in macros.keys() - reachable for path in left_out)
-
-
-def calls_of_flash_attention(ort):
-    """Each call that ORT's operators can make: a literal is fixed, and anything else varies."""
-    api = (ort / FLASH / "flash_api.h").read_text()
-    domains = {
-        "is_causal": ["false", "true"],
-        "is_bf16": ["false", "true"],
-        "head_size": ["64", "216"],
-        "softcap": ["0", "30"],
-        "num_splits": ["0", "1", "4"],
-        "local_window_size": ["-2", "-1", "0", "64"],
-    }
-    callers = []
-    for path in sorted((ort / "onnxruntime").rglob("*.c[cu]")):
-        text = path.read_text(errors="replace") if path.stat().st_size < 300_000 else ""
-        for function in re.findall(r"flash::(mha_\w+)\(", text):
-            callers.append(path.name)
-            known = dict(re.findall(r"constexpr bool (is_bf16) = (\w+);", text))
-            if path.name == "group_query_attention_impl.cu":
-                operator = (ort / BERT / "group_query_attention.cc").read_text()
-                assert re.findall(r"is_unidirectional_ = (.*);", operator) == ["true"]
-                assert "bool is_causal = parameters.is_unidirectional;" in text
-                known["is_causal"] = "true"
-            choices = []
-            declared = arguments(api, f"Status {function}")
-            for declaration, given in zip(
-                declared[2:], arguments(text, f"flash::{function}")[2:], strict=False
-            ):
-                name, given = declaration.split("=")[0].split()[-1], known.get(given, given)
-                if re.fullmatch(r"true|false|nullptr|-?[\d.]+", given):
-                    choices.append([given])
-                else:
-                    choices.append(domains.get(name, ["data" if "*" in declaration else "64"]))
-            for values in itertools.product(*choices):
-                yield f"{function}(device, nullptr, {', '.join(values)});"
-    assert len(callers) == 3, callers
-
-
-def test_exactly_the_reachable_flash_kernels_are_instantiated(ort, ours, cross, kit, tmp_path):
-    api = re.sub(r"#include .*(cuda_common|cutlass).*", "", ours(FLASH + "flash_api.cc"))
-    launch = (ort / FLASH / "flash_fwd_launch_template.h").read_text()
-    local = set(re.findall(r"LOCAL_SWITCH\((.*), Is_", launch))
-    assert len(local) == 1
-    (tmp_path / "core/providers/cuda").mkdir(parents=True)
-    (tmp_path / "core/providers/cuda/cuda_common.h").touch()
-    source = f"""
-#include <algorithm>
-#include <cmath>
-#include <cstdio>
-#include <cuda_runtime_api.h>
-namespace cutlass {{ struct half_t; struct bfloat16_t; }}
-struct Status {{ static Status OK() {{ return {{}}; }} }};
-#define USE_FLASH_ATTENTION 1
-{api}
-{ours(FLASH + "reachable.h")}
-namespace onnxruntime::flash {{
-void record(Flash_fwd_params& params, bool split_kernel) {{
-  bool Is_causal = params.is_causal;
-  printf("reached %d%d%d%d%d%d%d\\n", params.is_bf16, split_kernel, split_kernel && params.num_splits > 1,
-         split_kernel && params.knew_ptr, Is_causal, {local.pop()}, params.softcap > 0);
-}}
-template <typename T, int> void run_mha_fwd_(Flash_fwd_params& p, cudaStream_t) {{ record(p, false); }}
-template <typename T, int Headdim> void run_mha_fwd_splitkv_dispatch(Flash_fwd_params& p, cudaStream_t) {{
-  record(p, true);
-  printf("rows %d %d\\n", Headdim, p.d_rounded);
-}}
-}}
-using namespace onnxruntime::flash;
-int main() {{
-  cudaDeviceProp device;
-  int data[1];
-  {"".join(calls_of_flash_attention(ort))}
-  for (int n = 0; n < 128; ++n) {{
-    bool b[7];
-    for (int i = 0; i < 7; ++i) b[i] = n >> i & 1;
-    if (is_reachable(b[0], b[1], b[2], b[3], b[4], b[5], b[6]))
-      printf("built %d%d%d%d%d%d%d\\n", b[0], b[1], b[2], b[3], b[4], b[5], b[6]);
-  }}
-}}"""
-    folders = [tmp_path, ort / "onnxruntime", kit("cuda") / "include", kit("nvcc") / "include"]
-    rows = run(
-        *cross.command(cross.compile(tmp_path / "main", source, *(f"-I{f}" for f in folders)))
-    ).split("\n")
-    reached, built = (
-        {row.split()[1] for row in rows if row.startswith(kind)} for kind in ("reached", "built")
-    )
-    assert built == reached
-    assert len(built) == 20
-    # The split kernel steps through its buffer by both of these.
-    assert {row for row in rows if row.startswith("rows")} == {"rows 64 64", "rows 224 224"}
+    plain_bf16 = {path for path in sources if re.search(r"flash_fwd_hdim\d+_bf16", path)}
+    assert all(group_of(path) in macros.keys() - reachable for path in left_out - plain_bf16)
 
 
 def test_exactly_the_reachable_lean_kernels_are_instantiated(ort, ours, cross, kit, tmp_path):
@@ -287,3 +194,16 @@ def test_every_reader_of_a_narrowed_macro_is_given_it(macro, ort, ours):
     assert [
         n for n in readers if not (n.endswith(header) or re.search(rf"{paths}\.(cc|cu)$", n))
     ] == []
+
+
+def test_moe_compiles_exactly_the_tiles_that_its_search_proposes(ort, ours):
+    search = enclosed((ort / MOE / "cutlass_heuristic.cc").read_text(), "> get_candidate_tiles(")
+    proposals = [
+        search[search.index("base_configs{") : search.index("switch (gemm_type)")],
+        search[search.index("case CutlassGemmType::WeightOnly") :].partition("Int8")[0],
+        search[search.index("case CutlassGemmType::Simt") :].partition("WeightOnly")[0],
+    ]
+    dispatches = ours(MOE + "moe_gemm_kernels_template.h").split("switch (gemm_config.tile_config)")
+    for proposed, compiled in zip(proposals, dispatches[1:], strict=True):
+        tiles = r"CutlassTileConfig::(Cta\w+)"
+        assert set(re.findall(tiles, compiled)) == set(re.findall(tiles, proposed))

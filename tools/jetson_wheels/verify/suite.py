@@ -54,6 +54,7 @@ def seeded_cases(target: Target, sms: list[int], flash: bool) -> Iterator[Case]:
         attention.efficient: _has_efficient(target),
         attention.int8: True,
         attention.flash: flash,
+        attention.flash_as_orin: flash and target.machine == "x86_64",
         attention.cudnn: numbers(target.cudnn) >= (9, 3),
         attention.precompiled: True,
     }

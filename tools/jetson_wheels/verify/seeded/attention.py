@@ -226,25 +226,47 @@ def _on(kernel: str, precision: str, operator: Any, s: Shape, **more: Any) -> Ca
     )
 
 
-def flash() -> Iterator[Case]:
-    """Every switch that the patches keep, at every head size."""
-    # One block of keys is never split. A few queries on many keys are.
-    whole, split = Shape(), Shape(new=1, past=700, batch=1)
-    # Whole blocks, first with so many heads that splitting would not pay.
+# A head is either as wide as its kernel, or narrower.
+FLASH_SIZES = [full - short for full in range(32, 257, 32) for short in (0, 8)]
+# One block of keys is never split. A few queries on many keys are.
+WHOLE, SPLIT = Shape(), Shape(new=1, past=700, batch=1)
+
+
+def _flash_multi_head() -> Iterator[Case]:
+    # Many blocks with a ragged end, and so many heads that splitting would not pay.
+    ragged = Shape(new=300, batch=6)
+    # Whole blocks, first in one piece and then split.
     even = Shape(new=128, batch=16, heads=8), Shape(new=64, past=960, batch=1)
-    for full, short in itertools.product(range(32, 257, 32), (0, 8)):
-        shapes = whole, replace(split, new=3), *(even if full <= 128 and not short else ())
+    for size in FLASH_SIZES:
+        shapes = WHOLE, ragged, replace(SPLIT, new=3), *(even if size in (64, 128) else ())
         for s, causal in itertools.product(shapes, (False, True)):
-            yield _on("flash", "fp16", multi_head, replace(s, size=full - short, causal=causal))
+            yield _on("flash", "fp16", multi_head, replace(s, size=size, causal=causal))
+
+
+def flash_as_orin() -> Iterator[Case]:
+    """An Orin takes other tiles for these calls, and an x86 wheel can be told to do the same."""
+    for case in _flash_multi_head():
+        setting = {"ORT_FLASH_ATTENTION_TILES": "orin"}
+        yield replace(case, name=f"{case.name}-orin", environment=setting)
+
+
+def flash() -> Iterator[Case]:
+    """Every kernel that the patches keep, and every switch that one of them reads as it runs."""
+    yield from _flash_multi_head()
+    for size in FLASH_SIZES:
         for precision, s, window, softcap in itertools.product(
-            ("fp16", "bf16"), (whole, split), (-1, 20), (0, 4)
+            ("fp16", "bf16"), (WHOLE, SPLIT), (-1, 20), (0, 4)
         ):
-            varied = replace(s, size=full - short, causal=True, window=window, softcap=softcap)
+            varied = replace(s, size=size, causal=True, window=window, softcap=softcap)
             yield _on("flash", precision, group_query, varied)
-    yield _on("flash", "fp16", self_attention, whole)
-    yield _on("flash", "fp16", packed, whole)
+        # Blocks that lie wholly inside the window go without a mask.
+        for s, window in itertools.product((Shape(new=800), replace(SPLIT, past=900)), (-1, 600)):
+            varied = replace(s, size=size, causal=True, window=window)
+            yield _on("flash", "fp16", group_query, varied)
+    yield _on("flash", "fp16", self_attention, WHOLE)
+    yield _on("flash", "fp16", packed, WHOLE)
     for size, past in itertools.product((64, 128), (100, 700, 1500, 3000, 6000, 12000)):
-        yield _on("lean", "fp16", multi_head, replace(split, size=size, past=past))
+        yield _on("lean", "fp16", multi_head, replace(SPLIT, size=size, past=past))
 
 
 def efficient() -> Iterator[Case]:

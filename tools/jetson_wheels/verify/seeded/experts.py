@@ -30,7 +30,18 @@ def _layer(g: Graph, experts: int, given: int, made: int, bits: int) -> list[str
     return [g.constant(stored, np.uint8), scales, bias]
 
 
-def mixture(experts: int, bits: int, g: Graph) -> str:
+def _activated(g: Graph, activation: str, x: str) -> str:
+    if activation == "gelu":
+        # The kernel's tanh form, which is x times the sigmoid of a cubic.
+        first, third = (g.constant(value, np.float32) for value in (1.5957691, 0.0713548))
+        cubic = g.op("Mul", x, g.op("Add", first, g.op("Mul", third, g.op("Mul", x, x))))
+        return g.op("Mul", x, g.op("Sigmoid", cubic))
+    if activation == "silu":
+        return g.op("Mul", x, g.op("Sigmoid", x))
+    return g.op({"relu": "Relu", "identity": "Identity"}[activation], x)
+
+
+def mixture(experts: int, bits: int, activation: str, g: Graph) -> str:
     x = g.input(ROWS, WIDTH)
     # No two alike in a row, so that the choice is the same in every precision.
     ranks = np.random.default_rng(0).permuted(np.tile(np.arange(experts), (ROWS, 1)), axis=1)
@@ -38,20 +49,22 @@ def mixture(experts: int, bits: int, g: Graph) -> str:
     first, second = (_layer(g, experts, given, made, bits) for given, made in LAYERS)
     if not g.twin:
         kind, more = ("QMoE", {"expert_weight_bits": bits}) if bits else ("MoE", {})
-        return g.fused(kind, x, router, *first, *second, k=CHOSEN, activation_type="relu", **more)
+        inputs = x, router, *first, *second
+        return g.fused(kind, *inputs, k=CHOSEN, activation_type=activation, **more)
 
     def dense(x: str, weights: str, bias: str) -> str:
         return g.op("Add", g.op("MatMul", x, weights), g.reshape(bias, 0, 1, -1))
 
-    outputs = dense(g.op("Relu", dense(x, *first)), *second)
+    outputs = dense(_activated(g, activation, dense(x, *first)), *second)
     shares = g.op("Mul", g.op("Softmax", router), g.constant(ranks >= experts - CHOSEN, np.float32))
     weighed = g.op("Mul", outputs, g.reshape(g.op("Transpose", shares), 0, 0, 1))
     return g.op("ReduceSum", weighed, g.constant([0]), keepdims=0)
 
 
 def cases() -> Iterator[Case]:
-    # A count that is no power of two takes another softmax.
     kinds = (("fp32", 0), ("fp16", 0), ("fp16", 8), ("fp16", 4))
-    for experts, (precision, bits) in itertools.product((4, 6), kinds):
-        name = f"moe-{experts}" + f"-int{bits}" * bool(bits)
-        yield Case(name, precision, partial(mixture, experts, bits))
+    # A count that is no power of two takes another softmax.
+    layers = (4, "relu"), (6, "relu"), (4, "gelu"), (4, "silu"), (4, "identity")
+    for (experts, activation), (precision, bits) in itertools.product(layers, kinds):
+        name = f"moe-{experts}-{activation}" + f"-int{bits}" * bool(bits)
+        yield Case(name, precision, partial(mixture, experts, bits, activation))
