@@ -3,8 +3,8 @@
     python benchmarks/tuning.py
 
 "Plain" is an InferenceSession with CUDA's defaults, and "tuned" is `session()`. It needs the wheel,
-ort-jetson and what networks.py needs. All exports, compiles and tunings run at once, and the
-sessions that they lead to are then timed one by one. So all five networks need a large GPU.
+ort-jetson and what networks.py needs. All exports and compiles run at once, with a few tunings
+beside them, and the sessions are then timed one by one. So all five networks need a large GPU.
 It exits 1 if an output differs, or a figure is missing.
 """
 
@@ -51,15 +51,19 @@ class Field:
         self._folder, self._baseline, self._end = folder, baseline, end
         self.reports: dict[Key, dict[str, Any]] = {}
 
-    def gather(self, keys: list[Key]) -> dict[Key, Contestant]:
+    def gather(self, keys: list[Key], at_once: int) -> dict[Key, Contestant]:
         pairs = list(dict.fromkeys(key[:2] for key in keys))
-        with ThreadPoolExecutor(len(pairs) + len(keys)) as pool:
+        with ThreadPoolExecutor(len(pairs) + len(keys)) as pool, ThreadPoolExecutor(at_once) as few:
             models = {pair: pool.submit(self._export, *pair) for pair in pairs}
-            entries = {key: pool.submit(self._enter, key, models[key[:2]]) for key in keys}
+            entries = {
+                key: (few if key[2] in WAYS else pool).submit(self._enter, key, models[key[:2]])
+                # Large batches go last, since they would disturb the timings of small ones.
+                for key in sorted(keys, key=lambda key: key[1])
+            }
         for key, entry in entries.items():
             if entry.exception():
                 print(f"{key} is left out: {entry.exception()!r}", file=sys.stderr)
-        return {key: entry.result() for key, entry in entries.items() if not entry.exception()}
+        return {key: entries[key].result() for key in keys if not entries[key].exception()}
 
     def _left(self) -> float:
         return self._end - time.monotonic()
@@ -95,6 +99,7 @@ class Field:
             raise RuntimeError(done.stderr)
         model.with_suffix(f".{key[2]}.json").write_text(done.stdout)
         self.reports[key] = json.loads(done.stdout)
+        print(f"{key} is tuned, with {self._left():.0f} s left", file=sys.stderr)
 
 
 def print_rows(
@@ -147,6 +152,7 @@ def arguments() -> argparse.Namespace:
     add("--way", action="append", choices=WAYS, help="default: all")
     add("--no-torch", action="store_true", help="leave torch.compile out")
     add("--seconds", type=int, default=900, help="until the timing starts (default: %(default)s)")
+    add("--at-once", type=int, default=4, help="tunings at a time (default: %(default)s)")
     add("--keep", type=Path, metavar="DIR", help="a new folder for the models and tune's reports")
     options = parser.parse_args()
     if options.baseline and not zipfile.is_zipfile(options.baseline):
@@ -172,7 +178,7 @@ def main() -> int:
             with zipfile.ZipFile(options.baseline) as wheel:
                 wheel.extractall(baseline)
         field = Field(folder, baseline, time.monotonic() + options.seconds)
-        ready, ms = field.gather(keys), dict[Key, float]()
+        ready, ms = field.gather(keys, max(options.at_once, 1)), dict[Key, float]()
         right = print_rows(ready, ms, field.reports)
     print_means(ms, {key: each.memory for key, each in ready.items() if each.memory})
     return int(not right or len(ready) < len(keys))
