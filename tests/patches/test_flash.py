@@ -150,7 +150,7 @@ int main() {{
 
 @pytest.mark.parametrize("kernel", ["flash_fwd_kernel", "flash_fwd_splitkv_kernel"])
 def test_each_switch_is_passed_in_its_own_place(kernel, ours):
-    declared = re.search(rf"KERNEL\({kernel}, (.*)\)", ours(LAUNCH))[1].split(", ")
+    declared = re.search(rf"KERNEL\(.*{kernel}, (.*)\)", ours(LAUNCH))[1].split(", ")
     given = re.search(rf"&{kernel}<Kernel_traits, (.*?)>;", ours(LAUNCH), re.S)[1].split(",")
     for parameter, argument in zip(declared, map(str.strip, given), strict=True):
         name = parameter.split()[1]
