@@ -1,4 +1,4 @@
-"""Each launch asks `is_reachable` about the very kernel that it would instantiate."""
+"""Lean attention asks `is_reachable` about the very kernel that it would instantiate."""
 
 import re
 

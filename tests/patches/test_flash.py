@@ -222,3 +222,39 @@ def test_only_an_x86_build_can_be_told_to_take_an_orins_tiles(x86, acts_as, ort,
     source = tiles_source(ours(LAUNCH), [90], told).replace("int main", f"{pretender} int main")
     rows = output_of(f"#include <string_view>\n{source}", "-D__CUDA_ARCH_LIST__=900", x86=x86)
     assert taken(rows) == taken(output_of(tiles_source((ort / LAUNCH).read_text(), [acts_as])))
+
+
+@pytest.mark.parametrize(
+    ("architectures", "codes"),
+    [
+        ("110-real;87-real", ["compute_87,code=sm_87", "compute_87,code=sm_110"]),
+        ("87-real", []),
+        ("72-real;87-real", []),  # the older one's PTX has no kernels
+        ("87-real;110", []),  # this one asks for PTX of its own
+    ],
+)
+def test_several_sms_share_the_oldest_ones_ptx(architectures, codes, ours, kit, tmp_path):
+    names = ["a/flash_fwd_a.cu", "a/lean_fwd_a.cu", "a/other.cu"]
+    (tmp_path / "a").mkdir()
+    for name in names:
+        (tmp_path / name).touch()
+    (tmp_path / "shared.cmake").write_text(ours("cmake/onnxruntime_shared_ptx.cmake"))
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+cmake_minimum_required(VERSION 3.28)
+project(provider NONE)
+add_custom_target(onnxruntime_providers_cuda SOURCES {" ".join(names)})
+include(shared.cmake)
+get_target_property(kept onnxruntime_providers_cuda SOURCES)
+set_property(TARGET onnxruntime_providers_cuda PROPERTY SOURCES "")
+if (TARGET onnxruntime_attention_kernels)
+  get_target_property(options onnxruntime_attention_kernels COMPILE_OPTIONS)
+  set_property(TARGET onnxruntime_attention_kernels PROPERTY LINKER_LANGUAGE CXX)
+endif()
+file(WRITE found "${{kept}};${{options}}")
+""")
+    tools = kit("cmake") / "bin"
+    options = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={tools / 'ninja'}", "-Bbuild", "-S."]
+    run(tools / "cmake", *options, f"-DCMAKE_CUDA_ARCHITECTURES={architectures}", cwd=tmp_path)
+    found = (tmp_path / "found").read_text()
+    assert re.findall(r"arch=([^;]*)", found) == codes
+    assert re.findall(r"a/\w+\.cu", found) == (names[2:] if codes else names)
