@@ -53,13 +53,18 @@ class Field:
 
     def gather(self, keys: list[Key], at_once: int) -> dict[Key, Contestant]:
         pairs = list(dict.fromkeys(key[:2] for key in keys))
-        with ThreadPoolExecutor(len(pairs) + len(keys)) as pool, ThreadPoolExecutor(at_once) as few:
+        entries = {}
+        with ThreadPoolExecutor(len(pairs) + len(keys)) as pool:
             models = {pair: pool.submit(self._export, *pair) for pair in pairs}
-            entries = {
-                key: (few if key[2] in WAYS else pool).submit(self._enter, key, models[key[:2]])
-                # Large batches go last, since they would disturb the timings of small ones.
-                for key in sorted(keys, key=lambda key: key[1])
-            }
+            for key in keys:
+                if key[2] not in WAYS:
+                    entries[key] = pool.submit(self._enter, key, models[key[:2]])
+            # A large batch fills the GPU, so it is tuned alone.
+            for large, count in ((False, at_once), (True, 1)):
+                with ThreadPoolExecutor(count) as few:
+                    for key in keys:
+                        if key[2] in WAYS and (key[1] > 1) == large:
+                            entries[key] = few.submit(self._enter, key, models[key[:2]])
         for key, entry in entries.items():
             if entry.exception():
                 print(f"{key} is left out: {entry.exception()!r}", file=sys.stderr)
@@ -152,7 +157,7 @@ def arguments() -> argparse.Namespace:
     add("--way", action="append", choices=WAYS, help="default: all")
     add("--no-torch", action="store_true", help="leave torch.compile out")
     add("--seconds", type=int, default=900, help="until the timing starts (default: %(default)s)")
-    add("--at-once", type=int, default=4, help="tunings at a time (default: %(default)s)")
+    add("--at-once", type=int, default=4, help="small tunings at a time (default: %(default)s)")
     add("--keep", type=Path, metavar="DIR", help="a new folder for the models and tune's reports")
     options = parser.parse_args()
     if options.baseline and not zipfile.is_zipfile(options.baseline):

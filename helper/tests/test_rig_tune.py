@@ -132,7 +132,7 @@ def test_a_tuned_session_behaves_as_any_other(gpu):
 def test_a_large_output_is_not_reused_while_a_view_of_it_lives(gpu):
     text = """
         from ort_jetson.inference.replay import buffers
-        buffers._LARGE = buffers._PER_THREAD = 256
+        buffers._LARGE, buffers._PER_THREAD, buffers._PIECE = 256, 256, 72
         shape = (3, 2, 11, 4)
         store(shape=shape)
         s = session("net.onnx")

@@ -68,6 +68,11 @@ def test_fp16_and_channels_last_are_tried_together():
     assert search(steps, fp16=True)[0] == ["CUDA, fp16, channels-last"]
 
 
+def test_a_graph_that_lost_is_tried_again_with_the_faster_kernels():
+    steps = Steps(graph=1.1, pageable=1.2, fp16=0.8, **{"), fp16": 0.5})
+    assert search(steps, fp16=True)[0] == ["CUDA, graph (pinned), fp16"]
+
+
 def test_without_onnx_the_rest_is_still_tuned():
     best, results = search(Steps(graph=0.5, onnx="needs onnx"), fp16=True)
     assert (best, results[2].error) == (["CUDA, graph (pinned)"], "needs onnx")

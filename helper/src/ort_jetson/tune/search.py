@@ -50,7 +50,9 @@ class Search:
                 self._switch("heuristic search")
         if self._goal == "memory":
             self._graph(CUDA, self._facts.obstacle)
-        elif self._best[CUDA].plan.buffers:
+        elif not self._facts.obstacle:
+            if not self._best[CUDA].plan.buffers:  # faster kernels leave a graph more to gain
+                self._graph(CUDA, None)
             self._try(replace(self._best[CUDA].plan, buffers=PAGEABLE))
         # These two are last, since they compile kernels, which can take all the time that there is.
         if self._facts.convolutions and self._facts.fusable_bias and self._goal != "memory":

@@ -9,7 +9,7 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Callable
 
 from ..plans import MAPPED, PAGEABLE, PINNED
 from . import threads
@@ -18,7 +18,7 @@ from .cuda import Cuda
 _DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
 # The bytes from which a new array is slow to make, and those that pay for a thread to copy them.
 _LARGE, _PER_THREAD = 1 << 20, 4 << 20
-_MAX_THREADS = 4
+_PIECE, _MAX_THREADS = 1 << 20, 4
 
 
 class Buffer:
@@ -58,10 +58,10 @@ class Buffer:
         flat = self._numpy.ascontiguousarray(array).reshape(-1)
         if self._kind == PAGEABLE:
             self._copy("HtoD", self.address, flat.ctypes.data, self._bytes)
-            return
-        _fill(self._staged, flat)
-        if self._kind == PINNED:
-            self._copy("HtoD", self.address, self._host, self._bytes)
+        elif self._kind == MAPPED:
+            _fill(self._staged, flat)
+        else:
+            _in_parts(flat, partial(self._stage, flat))
 
     def fetch(self) -> None:
         """Start what `take` needs. The stream must be waited for in between."""
@@ -77,6 +77,16 @@ class Buffer:
         else:
             _fill(flat, self._staged)
         return flat.reshape(self.shape)
+
+    def _stage(self, flat: Any, part: slice) -> None:
+        """Each piece travels while the next is copied. Any thread may call this."""
+        step = _PIECE // flat.itemsize
+        with self._cuda:
+            for start in range(part.start, part.stop, step):
+                piece = flat[start : min(start + step, part.stop)]
+                self._staged[start : start + piece.size] = piece
+                offset = start * flat.itemsize
+                self._copy("HtoD", self.address + offset, self._host + offset, piece.nbytes)
 
     def _empty(self) -> Any:
         if self._bytes < _LARGE:
@@ -94,11 +104,17 @@ class Buffer:
 
 
 def _fill(target: Any, source: Any) -> None:
-    """Copy a flat array. One core alone is slower than the memory."""
-    count = min(source.nbytes // _PER_THREAD, _MAX_THREADS)
+    def copy(part: slice) -> None:
+        target[part] = source[part]
+
+    _in_parts(source, copy)
+
+
+def _in_parts(flat: Any, copy: Callable[[slice], None]) -> None:
+    """Shares a large array out to threads, since one core alone is slower than the memory."""
+    count = min(flat.nbytes // _PER_THREAD, _MAX_THREADS)
     if count < 2 or (count := min(count, len(os.sched_getaffinity(0)))) < 2:
-        target[:] = source
+        copy(slice(0, flat.size))
         return
-    step = -(-source.size // count)
-    parts = (slice(start, start + step) for start in range(0, source.size, step))
-    threads.run_all([partial(target.__setitem__, part, source[part]) for part in parts])
+    edges = [flat.size * n // count for n in range(count + 1)]
+    threads.run_all([partial(copy, slice(*pair)) for pair in zip(edges, edges[1:])])
