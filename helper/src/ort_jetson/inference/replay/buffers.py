@@ -18,7 +18,8 @@ from .cuda import Cuda
 _DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
 # The bytes from which a new array is slow to make, and those that pay for a thread to copy them.
 _LARGE, _PER_THREAD = 1 << 20, 4 << 20
-_PIECE, _MAX_THREADS = 1 << 20, 4
+# Smaller pieces lose more to the threads waiting for each other than they gain.
+_PIECE, _MAX_THREADS = 4 << 20, 4
 
 
 class Buffer:
