@@ -1,6 +1,6 @@
 """Hashes of what a target's wheel is made from. They need no build, and no download.
 
-A wheel's bytes cannot say whether anything changed, because nvcc's differ from run to run.
+A wheel's own hash would need a build, and would also change with the kind of build machine.
 """
 
 from dataclasses import asdict
