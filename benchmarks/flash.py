@@ -61,11 +61,11 @@ def link(build: Path, out: Path) -> None:
         header = Path(empty, "core/providers/cuda/cuda_common.h")
         header.parent.mkdir(parents=True)
         header.touch()
-        command = [build / "cuda/bin/nvcc", f"-ccbin={build / 'toolchain/bin/g++'}", "-O2", "-w"]
+        command = [f"{build}/cuda/bin/nvcc", f"-ccbin={build}/toolchain/bin/g++", "-O2", "-w"]
         command += ["-shared", "-cudart=shared", "-Xcompiler=-fPIC", "-Xlinker=-Bsymbolic"]
         command += [f"-I{folder}" for folder in (empty, *folders)]
-        command += [Path(__file__).with_name("flash_calls.cc"), "-o", out]
-        subprocess.run([*command, *sorted(build.rglob("flash_fwd_*.cu.o"))], check=True)
+        inputs = [Path(__file__).with_name("flash_calls.cc"), *build.rglob("flash_fwd_*.cu.o")]
+        subprocess.run([*command, "-o", out, *sorted(inputs)], check=True)
 
 
 def buffers(call: Call) -> list[Any]:
