@@ -72,11 +72,7 @@ def calls_of_flash_attention(ort):
             callers.append(path.name)
             known = dict(re.findall(r"constexpr bool (is_bf16) = (\w+);", text))
             if path.name == "group_query_attention_impl.cu":
-                operator = (ort / BERT / "group_query_attention.cc").read_text()
-                assert re.findall(r"is_unidirectional_ = (.*);", operator) == ["true"]
-                assert "bool is_causal = parameters.is_unidirectional;" in text
-                # Ours replaces this operator, but its kernels in fp16 are still compiled.
-                known |= {"is_causal": "true", "is_bf16": "false"}
+                continue  # ours replaces this operator
             choices = []
             declared = arguments(api, f"Status {function}")
             for declaration, given in zip(
@@ -146,7 +142,7 @@ int main() {{
         reached.add(tuple(kernel))
     assert {kernel for kernel in built if kernel[0] in (64, 224)} == reached
     counts = [sum(kernel[0] == size for kernel in built) for size in SIZES]
-    assert counts == [3, 11, 3, 11, 3, 3, 3, 3]
+    assert counts == [2, 8, 2, 8, 2, 2, 2, 2]
 
 
 @pytest.mark.parametrize("kernel", ["flash_fwd_kernel", "flash_fwd_splitkv_kernel"])

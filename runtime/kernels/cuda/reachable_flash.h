@@ -66,7 +66,7 @@ inline bool has_window_or_cap(const Flash_fwd_params& params) {
   return has_window || params.softcap > 0;
 }
 
-// Only GroupQueryAttention has a window or a cap, and it always takes the split kernel.
+// Only ORT's GroupQueryAttention, which ours replaces, has a window or a cap.
 template <int kHeadDim, typename Launch>
 void choose_kernel(const Flash_fwd_params& params, bool is_even_MN, Launch launch) {
   if (has_window_or_cap(params)) throw_unreachable();
@@ -78,37 +78,25 @@ void choose_kernel(const Flash_fwd_params& params, bool is_even_MN, Launch launc
   launch(Switches<0>{});
 }
 
-template <int kHeadDim, bool kBf16, int kSplitOrNot, typename Launch>
+// The operators have only fp16, append nothing, and come here only to split.
+template <int kHeadDim, bool kBf16, typename Launch>
 void choose_split_kernel(Flash_fwd_params& params, bool is_even_MN, Launch launch) {
-  if (params.block_table != nullptr) throw_unreachable();
-  const bool appends = params.knew_ptr != nullptr;
+  if (kBf16 || params.num_splits <= 1 || params.knew_ptr != nullptr || params.block_table != nullptr) {
+    throw_unreachable();
+  }
   if constexpr (is_common(kHeadDim)) {
     if (params.d == kHeadDim && !has_window_or_cap(params)) {
-      if (appends && params.is_causal) return launch(Switches<kSplitOrNot | kEvenK | kCausal | kAppend>{});
-      // The operators that do not append have only fp16, and come here only to split.
-      if constexpr (kSplitOrNot == kSplit && !kBf16) {
-        if (!appends) {
-          return BOOL_SWITCH(params.is_causal, Is_causal, [&] {
-            constexpr int kPlain = kSplit | kEvenK | (Is_causal ? kCausal : 0);
-            is_even_MN ? launch(Switches<kPlain | kEvenMN>{}) : launch(Switches<kPlain>{});
-          });
-        }
-      }
+      return BOOL_SWITCH(params.is_causal, Is_causal, [&] {
+        constexpr int kPlain = kSplit | kEvenK | (Is_causal ? kCausal : 0);
+        is_even_MN ? launch(Switches<kPlain | kEvenMN>{}) : launch(Switches<kPlain>{});
+      });
     }
   }
   if (params.window_size_right < 0) {
-    // With no mask, all queries would share one rotary position. The general kernel gives each its own.
-    if (params.rotary_dim > 0) throw_unreachable();
     params.window_size_left = params.seqlen_k;
     params.window_size_right = params.seqlen_q;
   }
-  launch(Switches<kSplitOrNot | kGeneral>{});
-}
-
-template <int kHeadDim, bool kBf16, typename Launch>
-void choose_split_kernel(Flash_fwd_params& params, bool is_even_MN, Launch launch) {
-  params.num_splits > 1 ? choose_split_kernel<kHeadDim, kBf16, kSplit>(params, is_even_MN, launch)
-                        : choose_split_kernel<kHeadDim, kBf16, 0>(params, is_even_MN, launch);
+  launch(Switches<kSplit | kGeneral>{});
 }
 
 }  // namespace flash
