@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/providers/cuda/cuda_common.h"
+#include "jetson/kernels/cuda/waiting.h"
 
 namespace onnxruntime {
 namespace cuda {
@@ -21,20 +22,6 @@ struct ThreadState {
 };
 
 thread_local ThreadState this_thread;
-
-// Threads take the notes in turn. They are never freed, because a CUDA graph keeps their addresses.
-Fault* NextNote() {
-  constexpr size_t kNotes = 4096;
-  static std::atomic<size_t> taken{0};
-  static Fault* const notes = [] {
-    void* memory = nullptr;
-    CUDA_CALL_THROW(cudaHostAlloc(&memory, kNotes * sizeof(Fault), cudaHostAllocPortable | cudaHostAllocMapped));
-    return static_cast<Fault*>(memory);
-  }();
-  Fault* note = notes + taken++ % kNotes;
-  *note = Fault::kNone;
-  return note;
-}
 
 const char* Explain(Fault fault) {
   switch (fault) {
@@ -61,8 +48,22 @@ const char* Explain(Fault fault) {
 
 }  // namespace
 
+// Threads take the notes in turn. They are never freed, because a CUDA graph keeps their addresses.
+Fault* NewNote() {
+  constexpr size_t kNotes = 4096;
+  static std::atomic<size_t> taken{0};
+  static Fault* const notes = [] {
+    void* memory = nullptr;
+    CUDA_CALL_THROW(cudaHostAlloc(&memory, kNotes * sizeof(Fault), cudaHostAllocPortable | cudaHostAllocMapped));
+    return static_cast<Fault*>(memory);
+  }();
+  Fault* note = notes + taken++ % kNotes;
+  *note = Fault::kNone;
+  return note;
+}
+
 Fault* Note() {
-  if (this_thread.note == nullptr) this_thread.note = NextNote();
+  if (this_thread.note == nullptr) this_thread.note = NewNote();
   return this_thread.note;
 }
 
@@ -80,10 +81,20 @@ void BeginRun() {
 Status EndRun(bool wait) {
   this_thread.in_run = false;
   const auto stream = std::exchange(this_thread.launched_on, std::nullopt);
-  if (wait && stream) CUDA_RETURN_IF_ERROR(cudaStreamSynchronize(*stream));
-  const Fault fault = this_thread.note ? *this_thread.note : Fault::kNone;
+  if (wait && stream) CUDA_RETURN_IF_ERROR(WaitFor(*stream));
+  return this_thread.note ? Take(this_thread.note) : Status::OK();
+}
+
+void WithNote(Fault* note, const std::function<void()>& record) {
+  const ThreadState before = std::exchange(this_thread, {note, true, std::nullopt});
+  const auto restore = gsl::finally([&] { this_thread = before; });
+  record();
+}
+
+Status Take(Fault* note) {
+  const Fault fault = *note;
   if (fault == Fault::kNone) return Status::OK();
-  *this_thread.note = Fault::kNone;
+  *note = Fault::kNone;
   return ORT_MAKE_STATUS(ONNXRUNTIME, INVALID_ARGUMENT, Explain(fault));
 }
 

@@ -7,6 +7,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <functional>
+
 namespace onnxruntime {
 namespace common {
 class Status;
@@ -35,6 +37,11 @@ common::Status Launched(cudaStream_t stream);
 // The provider's hooks. If a run does not wait for the GPU, a later run reports its fault.
 void BeginRun();
 common::Status EndRun(bool wait);
+
+// A graph that any thread may replay has a note of its own, which the kernels that `record` launches are given.
+Fault* NewNote();
+void WithNote(Fault* note, const std::function<void()>& record);
+common::Status Take(Fault* note);
 
 }  // namespace faults
 }  // namespace cuda

@@ -17,6 +17,9 @@ struct Transform {
   fast_divmod inner, frames, points;
   int hop;
   bool inverse, onesided;
+
+  int Kept() const { return onesided && !inverse ? points.d_ / 2 + 1 : points.d_; }
+  int OutputParts() const { return onesided && inverse ? 1 : 2; }
 };
 
 template <typename V>
@@ -112,19 +115,12 @@ int NextRadix(int rest) {
   return rest;
 }
 
-// `shape` is the output's, except that the sizes of `axis` and of the last axis are set here.
-Status RunTransform(const CudaKernel& kernel, OpKernelContext* context, Transform transform, TensorShape shape,
-                    size_t axis) {
-  const int points = transform.points.d_;
-  const int kept = transform.onesided && !transform.inverse ? points / 2 + 1 : points;
-  const int parts = transform.onesided && transform.inverse ? 1 : 2;
-  shape[axis] = kept;
-  shape[shape.NumDimensions() - 1] = parts;
-  transform.y = ElementsOf(context->Output(0, shape));
-
+// `size` is the number of values in the output, which may be the input's memory.
+Status RunTransform(const CudaKernel& kernel, OpKernelContext* context, const Transform& transform, int64_t size) {
+  const int points = transform.points.d_, kept = transform.Kept(), parts = transform.OutputParts();
   const cudaStream_t stream = kernel.Stream(context);
   const int32_t type = transform.x.type;
-  const int64_t count = shape.Size() / kept / parts * points;
+  const int64_t count = size / kept / parts * points;
   const Scratch first(kernel, context, 2 * count, type), second(kernel, context, 2 * count, type);
   void *current = first.elements().data, *spare = second.elements().data;
   ORT_RETURN_IF_ERROR(ForEachReal(stream, type, count, LoadStep{transform, current}));
@@ -136,7 +132,16 @@ Status RunTransform(const CudaKernel& kernel, OpKernelContext* context, Transfor
     std::swap(current, spare);
     done *= radix;
   }
-  return ForEachReal(stream, type, shape.Size(), StoreStep{transform, current, fast_divmod(kept), fast_divmod(parts)});
+  return ForEachReal(stream, type, size, StoreStep{transform, current, fast_divmod(kept), fast_divmod(parts)});
+}
+
+// `shape` is the output's, except that the sizes of `axis` and of the last axis are set here.
+Status RunTransform(const CudaKernel& kernel, OpKernelContext* context, Transform transform, TensorShape shape,
+                    size_t axis) {
+  shape[axis] = transform.Kept();
+  shape[shape.NumDimensions() - 1] = transform.OutputParts();
+  transform.y = ElementsOf(context->Output(0, shape));
+  return RunTransform(kernel, context, transform, shape.Size());
 }
 
 int64_t ScalarInput(OpKernelContext* context, int index, int64_t usual) {
@@ -219,10 +224,63 @@ class Stft final : public CudaKernel {
   const bool onesided_;
 };
 
+// Microsoft's Rfft and Irfft, as one transform along each of the last axes. That along the very last is one-sided.
+class RealFft final : public CudaKernel {
+ public:
+  explicit RealFft(const OpKernelInfo& info)
+      : CudaKernel(info),
+        axes_(info.GetAttrOrDefault<int64_t>("signal_ndim", 1)),
+        inverse_(info.node().OpType() == "Irfft") {
+    ORT_ENFORCE(axes_ >= 1 && axes_ <= 3, "signal_ndim must be 1, 2 or 3, not ", axes_, ".");
+    ORT_ENFORCE(info.GetAttrOrDefault<int64_t>("normalized", 0) == 0 && info.GetAttrOrDefault<int64_t>("onesided", 1),
+                "The transform must be onesided, and not normalized.");
+  }
+
+  Status ComputeInternal(OpKernelContext* context) const override {
+    const Tensor* x = context->Input<Tensor>(0);
+    TensorShapeVector sizes = x->Shape().AsShapeVector();
+    if (!inverse_) sizes.push_back(2);
+    const int64_t last = static_cast<int64_t>(sizes.size()) - 2;
+    ORT_RETURN_IF(last + 1 < axes_ || sizes.back() != 2 || sizes[last] <= inverse_, "An input of shape ", x->Shape(),
+                  " does not hold a ", inverse_ ? "spectrum" : "signal", " with ", axes_, " axes.");
+    const int64_t points = inverse_ ? 2 * (sizes[last] - 1) : sizes[last];
+    TensorShape spectrum(sizes), signal = spectrum.Slice(0, last + 1);
+    spectrum[last] = points / 2 + 1;
+    signal[last] = points;
+    const Tensor* y = context->Output(0, inverse_ ? signal : spectrum);
+    if (signal.Size() == 0) return Status::OK();
+
+    const Scratch between(*this, context, axes_ > 1 ? spectrum.Size() : 0, x->GetElementType());
+    for (int64_t step = 0; step < axes_; ++step) {
+      const int64_t axis = inverse_ ? last + 1 - axes_ + step : last - step;
+      const bool from_real = axis == last && !inverse_, to_real = axis == last && inverse_;
+      const Transform transform{step == 0 ? ElementsOf(x) : between.elements(),
+                                {},
+                                step + 1 == axes_ ? ElementsOf(y) : between.elements(),
+                                ToInt(from_real ? points : spectrum[axis]),
+                                from_real ? 1 : 2,
+                                fast_divmod(ToInt(spectrum.SizeFromDimension(axis + 1) / 2)),
+                                fast_divmod(1),
+                                fast_divmod(ToInt(signal[axis])),
+                                0,
+                                inverse_,
+                                axis == last};
+      ORT_RETURN_IF_ERROR(RunTransform(*this, context, transform, (to_real ? signal : spectrum).Size()));
+    }
+    return Status::OK();
+  }
+
+ private:
+  const int64_t axes_;
+  const bool inverse_;
+};
+
 }  // namespace
 
 Status RegisterFourierKernels(KernelRegistry& registry) {
   ORT_RETURN_IF_ERROR(Register<Dft>(registry, {{"DFT", 17, 20, {{"T1", Reals()}}, {1, 2}}}));
+  ORT_RETURN_IF_ERROR(Register<RealFft>(
+      registry, {{"Rfft", 1, 1, {{"T", Reals()}}, {}, kMSDomain}, {"Irfft", 1, 1, {{"T", Reals()}}, {}, kMSDomain}}));
   return Register<Stft>(registry, {{"STFT", 17, 17, {{"T1", Reals()}}, {1, 3}}});
 }
 

@@ -1,0 +1,146 @@
+// Licensed under the MIT License.
+
+// The run in which a graph is made. It is carried out twice, ordinarily and as the new graph, and both must agree.
+
+#pragma once
+
+#include <chrono>
+#include <cmath>
+
+#include "jetson/replay/session/graph.h"
+
+namespace onnxruntime::replay {
+
+struct Stopwatch {
+  double Seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); }
+  const std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+};
+
+class Trial {
+ public:
+  Trial(const Setting& setting, const Call& call, const Pattern& pattern, StreamHandle stream)
+      : setting_(setting), call_(call), pattern_(pattern), stream_(stream), bound_(call.fetches) {}
+
+  // Gives the status of the caller's run. If `objection` is then empty, the graph has passed.
+  Status Run(Graph& graph, const std::vector<const void*>& fixed) {
+    objection = "the run failed";
+    std::vector<std::string> states;
+    ORT_RETURN_IF_ERROR(Download(true, states));
+    {
+      const Watching watching(setting_.gpu, rehearsal_.crossings);
+      const Stopwatch stopwatch;
+      ORT_RETURN_IF_ERROR(call_.run_ordinarily());
+      ORT_RETURN_IF_ERROR(setting_.gpu.Wait(stream_));
+      ordinary_seconds = stopwatch.Seconds();
+    }
+    ORT_RETURN_IF_ERROR(call_.streams.p_->CleanUp(true));
+
+    Status status;
+    try {
+      status = Replay(graph, fixed, states);
+    } catch (const std::exception& error) {
+      status = Objection(error.what());
+    }
+    objection = status.IsOK() ? "" : status.ErrorMessage();
+    if (status.IsOK()) return status;
+    ORT_RETURN_IF_ERROR(setting_.gpu.Wait(stream_));
+    call_.fetches = bound_;
+    ORT_RETURN_IF_ERROR(Restore(states));
+    return call_.run_ordinarily();
+  }
+
+  std::string objection;
+  double ordinary_seconds = 0;
+
+ private:
+  Status Replay(Graph& graph, const std::vector<const void*>& fixed, const std::vector<std::string>& states) {
+    ORT_RETURN_IF_ERROR(Download(false, rehearsal_.outputs));
+    ORT_RETURN_IF_ERROR(Restore(states));
+    ORT_RETURN_IF_ERROR(graph.Record(call_, pattern_, fixed, rehearsal_));
+    // Or a graph that wrote nothing there would pass.
+    for (size_t i = 0; i < bound_.size(); ++i) {
+      if (!fixed[call_.feeds.size() + i] || IsState(i)) continue;
+      ORT_RETURN_IF_ERROR(setting_.gpu.Fill(Output(i).MutableDataRaw(), 0xFF, Output(i).SizeInBytes(), stream_));
+    }
+    ORT_RETURN_IF_ERROR(graph.Start(call_, stream_));
+    ORT_RETURN_IF_ERROR(graph.Finish(call_, stream_));
+    std::vector<std::string> replayed;
+    ORT_RETURN_IF_ERROR(Download(false, replayed));
+    for (size_t i = 0; i < replayed.size(); ++i) {
+      const std::string &found = replayed[i], &wanted = rehearsal_.outputs[i];
+      if (found != wanted && !Near<float>(i, found, wanted) && !Near<double>(i, found, wanted) &&
+          !Near<MLFloat16>(i, found, wanted) && !Near<BFloat16>(i, found, wanted)) {
+        return Objection("a replay differs from an ordinary run");
+      }
+    }
+    return Status::OK();
+  }
+
+  Tensor& Output(size_t index) const { return *call_.fetches[index].GetMutable<Tensor>(); }
+  bool IsState(size_t index) const { return pattern_.ports[call_.feeds.size() + index].shared; }
+
+  // Such a cache may be too large to copy, and a second run only writes the same rows again.
+  bool IsAppendedTo(size_t index) const {
+    const FeedsFetchesInfo& info = call_.manager.GetFeedsFetchesInfo();
+    const Node* node = setting_.state.GetGraphViewer().GetProducerNode(info.output_names[index]);
+    if (!IsState(index) || !node || !IsAttentionOverWholeCache(*node) || node->OutputDefs().size() < 3) return false;
+    for (const size_t present : {1, 2}) {
+      if (node->OutputDefs()[present]->Name() != info.output_names[index]) continue;
+      for (size_t i = 0; i < call_.feeds.size(); ++i) {
+        if (info.feed_names[i] != node->InputDefs()[present + 2]->Name()) continue;
+        return call_.feeds[i].Get<Tensor>().DataRaw() == Output(index).DataRaw();
+      }
+    }
+    return false;
+  }
+
+  Status Download(bool only_states, std::vector<std::string>& copies) const {
+    copies.resize(bound_.size());
+    ORT_RETURN_IF_ERROR(setting_.gpu.Wait(stream_));
+    for (size_t i = 0; i < copies.size(); ++i) {
+      if ((only_states && !IsState(i)) || !Pattern::HoldsNumbers(call_.fetches[i]) || IsAppendedTo(i)) continue;
+      copies[i].resize(Output(i).SizeInBytes());
+      ORT_RETURN_IF_ERROR(setting_.gpu.Copy(copies[i].data(), Output(i).DataRaw(), copies[i].size(), stream_));
+    }
+    return setting_.gpu.Wait(stream_);
+  }
+
+  Status Restore(const std::vector<std::string>& states) const {
+    for (size_t i = 0; i < states.size(); ++i) {
+      if (states[i].empty()) continue;
+      ORT_RETURN_IF_ERROR(setting_.gpu.Copy(Output(i).MutableDataRaw(), states[i].data(), states[i].size(), stream_));
+    }
+    return setting_.gpu.Wait(stream_);
+  }
+
+  // The same kernels run both ways, but the order of their atomic additions can differ.
+  template <typename T>
+  bool Near(size_t index, const std::string& found, const std::string& wanted) const {
+    if (!Output(index).IsDataType<T>()) return false;
+    const auto at = [](const std::string& bytes, size_t offset) {
+      T value;
+      memcpy(static_cast<void*>(&value), bytes.data() + offset, sizeof(T));
+      return static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(value);
+    };
+    double largest = 0, worst = 0;
+    for (size_t offset = 0; offset < wanted.size(); offset += sizeof(T)) {
+      const double a = at(found, offset), b = at(wanted, offset);
+      if (std::isfinite(a) && std::isfinite(b)) {
+        largest = std::max(largest, std::abs(b));
+        worst = std::max(worst, std::abs(a - b));
+      } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
+        return false;
+      }
+    }
+    return worst <= largest / 100;
+  }
+
+  const Setting& setting_;
+  const Call& call_;
+  const Pattern& pattern_;
+  const StreamHandle stream_;
+  const std::vector<OrtValue> bound_;
+  Rehearsal rehearsal_;
+};
+
+}  // namespace onnxruntime::replay
