@@ -34,21 +34,21 @@ class Lengths(NamedTuple):
     megabytes: list[float]  # on the host and the GPU together, after each pass over all lengths
 
 
-class _Memory:
+class Memory:
     """The GPU's figure counts every process, so the others must be idle."""
 
     def __init__(self) -> None:
         self._cuda = Cuda(0)
 
-    def megabytes(self) -> Any:
+    def megabytes(self, process: int | str = "self") -> Any:
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
         with self._cuda:
             self._cuda.call("cuMemGetInfo_v2", ctypes.addressof(free), ctypes.addressof(total))
-        own = re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", Path("/proc/self/status").read_text())
+        own = re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", Path(f"/proc/{process}/status").read_text())
         return np.array([sum(map(int, own)) * 1024, total.value - free.value]) / 1e6
 
 
-def _session(
+def plain_session(
     model: Path | bytes, provider: str = "CUDAExecutionProvider", threads: int = 0, **settings: str
 ) -> Any:
     import onnxruntime
@@ -63,21 +63,21 @@ def _session(
     return session
 
 
-def _milliseconds(session: Any, feed: Any) -> float:
+def milliseconds(session: Any, feed: Any) -> float:
     start = time.perf_counter()
     session.run(None, feed)
     return (time.perf_counter() - start) * 1000
 
 
 def footprint(folder: Path, name: str) -> Callable[[], Footprint]:
-    memory, x = _Memory(), networks.sample(name)
+    memory, x = Memory(), networks.sample(name)
 
     def measure() -> Footprint:
         empty = memory.megabytes()
         import onnxruntime  # noqa: F401  (its memory counts, but not its time)
 
         start = time.perf_counter()
-        session = _session(networks.file(folder, name))
+        session = plain_session(networks.file(folder, name))
         feed = {session.get_inputs()[0].name: x}
         session.run(None, feed)
         seconds = time.perf_counter() - start
@@ -90,7 +90,7 @@ def footprint(folder: Path, name: str) -> Callable[[], Footprint]:
 
 def cameras(folder: Path) -> Callable[[], tuple[float, float]]:
     """A frame's ms when two sizes take turns, and when each repeats."""
-    session = _session(networks.file(folder, networks.YOLO, "dynamic"))
+    session = plain_session(networks.file(folder, networks.YOLO, "dynamic"))
     name, image = session.get_inputs()[0].name, networks.sample(networks.YOLO)
     feeds = [{name: image[:, :, :height, :width].copy()} for height, width in CAMERAS]
     for feed in feeds:
@@ -98,7 +98,7 @@ def cameras(folder: Path) -> Callable[[], tuple[float, float]]:
 
     def measure() -> tuple[float, float]:
         # Each size runs after the other and then after itself, so that a drift touches both alike.
-        times = [[_milliseconds(session, x) for x in feeds for _ in range(2)] for _ in range(21)]
+        times = [[milliseconds(session, x) for x in feeds for _ in range(2)] for _ in range(21)]
         medians = np.median(times, 0)
         return medians[::2].mean(), medians[1::2].mean()
 
@@ -147,11 +147,11 @@ def _difference(got: Any, wanted: Any) -> float:
 
 def lengths(path: Path, count: int, passes: int) -> Callable[[], Lengths]:
     """The first pass runs each length twice. The others come in new orders."""
-    model, memory, random = _comparable(path), _Memory(), np.random.default_rng(0)
-    cpu = _session(model, "CPUExecutionProvider", max(len(os.sched_getaffinity(0)) // 4, 1))
+    model, memory, random = _comparable(path), Memory(), np.random.default_rng(0)
+    cpu = plain_session(model, "CPUExecutionProvider", max(len(os.sched_getaffinity(0)) // 4, 1))
     first, *feeds = (_speech(cpu.get_inputs(), n) for n in 5 + random.permutation(51)[: count + 1])
     wanted = [cpu.run(None, feed)[0] for feed in feeds]
-    exact, session = _session(model, use_tf32="0"), _session(model)
+    exact, session = plain_session(model, use_tf32="0"), plain_session(model)
     pairs = zip(feeds, wanted, strict=True)
     without_tf32 = max(_difference(exact.run(None, feed)[0], y) for feed, y in pairs)
     session.run(None, first)
@@ -159,7 +159,7 @@ def lengths(path: Path, count: int, passes: int) -> Callable[[], Lengths]:
     def measure() -> Lengths:
         before = memory.megabytes().sum()
         new, again = zip(
-            *((_milliseconds(session, x), _milliseconds(session, x)) for x in feeds), strict=True
+            *((milliseconds(session, x), milliseconds(session, x)) for x in feeds), strict=True
         )
         grown, differences = [memory.megabytes().sum() - before], [0.0]
         for _ in range(passes - 1):

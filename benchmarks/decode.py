@@ -43,20 +43,20 @@ class Model:
         self._numbers = np.random.default_rng(0)
         self._nodes: list[onnx.NodeProto] = []
         self._weights: list[TensorProto] = []
-        logits = self._layers()
+        self._layers()
+        self._nodes[-1].output[0] = "logits"
 
         def cache(name: str, length: str) -> onnx.ValueInfoProto:
             shape: list[int | str] = [1, CACHED_HEADS, length, HEAD_SIZE]
             return helper.make_tensor_value_info(name, TensorProto.FLOAT16, shape)
 
         inputs = [
-            helper.make_tensor_value_info("ids", TensorProto.INT64, [1, "tokens"]),
-            helper.make_tensor_value_info("last", TensorProto.INT32, [1]),
-            helper.make_tensor_value_info("total", TensorProto.INT32, []),
+            helper.make_tensor_value_info("input_ids", TensorProto.INT64, [1, "tokens"]),
+            helper.make_tensor_value_info("attention_mask", TensorProto.INT64, [1, "total"]),
             *(cache(f"past.{name}", "past") for name in CACHES),
         ]
         outputs = [
-            helper.make_tensor_value_info(logits, TensorProto.FLOAT16, [1, "tokens", WORDS]),
+            helper.make_tensor_value_info("logits", TensorProto.FLOAT16, [1, "tokens", WORDS]),
             *(cache(f"present.{name}", "present") for name in CACHES),
         ]
         graph = helper.make_graph(self._nodes, "chat", inputs, outputs, self._weights)
@@ -91,17 +91,25 @@ class Model:
         kind = "com.microsoft.SkipSimplifiedLayerNormalization"
         return self._node(kind, x, residual, gains, more=("", "", total)), total
 
+    def _lengths(self) -> tuple[str, str]:
+        ones, one = self._weight([1], np.int64), self._weight(1, np.int64)
+        last = self._node("Sub", self._node("ReduceSum", "attention_mask", ones, keepdims=0), ones)
+        total = self._node("Gather", self._node("Shape", "attention_mask"), one)
+        to = TensorProto.INT32
+        return self._node("Cast", last, to=to), self._node("Cast", total, to=to)
+
     def _layers(self) -> str:
         angles = np.outer(np.arange(ROOM), 1e4 ** -np.linspace(0, 1, HEAD_SIZE // 2))
         turns = self._weight(np.cos(angles)), self._weight(np.sin(angles))
         table = self._weight(self._numbers.standard_normal((INPUT_WORDS, HIDDEN)))
-        residual = self._node("Gather", table, "ids")
+        last, total = self._lengths()
+        residual = self._node("Gather", table, "input_ids")
         x = self._node("SimplifiedLayerNormalization", residual, self._weight(np.ones(HIDDEN)))
         for key, value in zip(CACHES[::2], CACHES[1::2], strict=True):
             x = self._node(
                 "com.microsoft.GroupQueryAttention",
                 self._linear(x, HIDDEN, (HEADS + 2 * CACHED_HEADS) * HEAD_SIZE),
-                *("", "", f"past.{key}", f"past.{value}", "last", "total", *turns),
+                *("", "", f"past.{key}", f"past.{value}", last, total, *turns),
                 more=(f"present.{key}", f"present.{value}"),
                 num_heads=HEADS,
                 kv_num_heads=CACHED_HEADS,
@@ -117,7 +125,7 @@ class Model:
 
 def _feed(tokens: int, total: int) -> dict[str, Any]:
     ids = np.random.default_rng(0).integers(0, INPUT_WORDS, (1, tokens))
-    return {"ids": ids, "last": np.array([total - 1], np.int32), "total": np.array(total, np.int32)}
+    return {"input_ids": ids, "attention_mask": np.ones((1, total), np.int64)}
 
 
 def _ceilings(gpu: Slice) -> tuple[float, float]:

@@ -13,7 +13,7 @@ Key = tuple[str, str, str]  # a part, a wheel, and a network or model if the par
 Results = dict[Key, Any]
 
 
-def _table(title: str, heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def table(title: str, heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     def text(cell: Any) -> str:
         if not isinstance(cell, float):
             return str(cell)
@@ -46,7 +46,7 @@ def _gains(title: str, heads: Sequence[str], pairs: dict[str, list[tuple[float, 
     ]
     means = [x for each in gains for x in ("", "", math.prod(each) ** (1 / len(each)))]
     heads = ["Network", *(word for head in heads for word in (head, "Now", "Gain"))]
-    _table(title, heads, [*rows, ["Geometric mean", *means]])
+    table(title, heads, [*rows, ["Geometric mean", *means]])
 
 
 def _speeds(results: Results) -> None:
@@ -86,7 +86,7 @@ def _speeds(results: Results) -> None:
         for way in ("fp32", "fp16")
         for wheel in (BEFORE, NOW)
     ]
-    _table(
+    table(
         "On the slice: launches, and the difference from the CPU provider",
         ["Network", *heads],
         others,
@@ -106,17 +106,17 @@ def _changes(results: Results) -> None:
             if each == part
         ]
 
-    _table(
+    table(
         "A plain session, above an empty CUDA context",
         ["Network", "First result, s", "Host, MB", "GPU, MB", "Both"],
         ([name, *x, x.host + x.gpu] for name, x in of("footprint")),
     )
-    _table(
+    table(
         "YOLO11n for two cameras of different sizes, in ms a frame",
         ["Wheel", "In turn", "Repeated", "Ratio"],
         ([name, *x, x[0] / x[1]] for name, x in of("cameras")),
     )
-    _table(
+    table(
         "Speech in a plain session, in ms",
         [
             "Model",
@@ -148,4 +148,4 @@ def show(results: Results, kernels: int) -> None:
     _speeds(results)
     _changes(results)
     for (name, way), timed in results.get(("slice", NOW, ""), {}).items():
-        _table(f"{name} in {way}", ["Kernel", "Launches", "ms"], timed.kernels[:kernels])
+        table(f"{name} in {way}", ["Kernel", "Launches", "ms"], timed.kernels[:kernels])

@@ -1,10 +1,11 @@
-"""Whether tuned sessions give a plain session's results under load, on this machine's GPU.
+"""Whether replaying sessions give the results of `replay=off` under load, on this machine's GPU.
 
-    python benchmarks/stress.py [pinned] [mapped] [pageable]
+    python benchmarks/stress.py [auto] [mapped]
 
-It needs the wheel, ort-jetson and onnx. For each kind of buffer, four threads share two sessions
-and change the inputs, shapes and outputs that they ask for.
-It exits 1 if a result is wrong, if under half of the runs replay, or if memory grows.
+It needs the wheel, ort-jetson, onnx and torch. For each value of the option `replay`, four threads
+share three sessions, and change the inputs, shapes and outputs that they ask for. Meanwhile a fifth
+computes with PyTorch, and waits for the whole GPU.
+It exits 1 if a result is wrong, if under half of the runs replay, or if memory keeps growing.
 """
 
 from __future__ import annotations
@@ -12,30 +13,22 @@ from __future__ import annotations
 import argparse
 import random
 import sys
-import tempfile
-import warnings
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
+from changing_jobs import Memory, plain_session
 
-import ort_jetson
-from ort_jetson.runtime.compare import TOLERANCE, relative_difference
-from ort_jetson.sessions.loader import Loader
-from ort_jetson.sessions.plans import MAPPED, PAGEABLE, PINNED, Plan, Store
-from ort_jetson.sessions.replay.cuda import Cuda
-from ort_jetson.sessions.settings import Settings
-from ort_jetson.tune.memory import Meter
+from ort_jetson.runtime.compare import relative_difference
 
-RUNS, THREADS, CASES = 1000, 4, 40
-GROWTH = 32 << 20  # bytes; the allocators round up by less
-# Each has kernels that keep state which a run at another shape replaces: cuDNN's plans, Gemm's
-# vector of ones, and the pinned tables of an uneven Split or Concat. The graph's shape is first.
+RUNS, ROUNDS, THREADS, CASES = 10_000, 5, 4, 40
+TOLERANCE = 1e-5
+GROWTH = 32  # MB over the last two rounds; the allocators round up by less
+# They have kernels with a state of their own, tables in pinned memory, and arithmetic on shapes.
 MODELS: dict[str, tuple[str, dict[str, tuple[int, ...]], list[tuple[int, ...]]]] = {
     "convolutions": (
         """g (float[N,3,H,W] x) => (float[N,16,H,W] map, float[N,10] y) <int64[2] parts = {4, 12}> {
@@ -54,33 +47,37 @@ MODELS: dict[str, tuple[str, dict[str, tuple[int, ...]], list[tuple[int, ...]]]]
         {"table": (1000, 64), "w1": (64, 64), "scale": (64,)},
         [(1, 32), (1, 33), (4, 100)],
     ),
+    "shapes": (
+        """g (float[N,L] x) => (float[M,8] map, float[M,8] y) <int64[2] rows = {-1, 8}> {
+            n = Size(x)  s = Cast<to=1>(n)  r = Reshape(x, rows)  a = MatMul(r, w1)
+            map = Div(a, s)  e = Sin(a)  y = Softmax(e) }""",
+        {"w1": (8, 8)},
+        [(2, 64), (3, 8), (40, 4000)],
+    ),
 }
 
 
 @dataclass
 class Subject:
     session: Any
-    cases: list[tuple[dict[str, Any], dict[str, Any]]]  # a feed, and a plain session's outputs
+    cases: list[tuple[dict[str, Any], dict[str, Any]]]  # a feed, and its outputs with no replay
 
 
-def subject(name: str, buffers: str, folder: Path) -> Subject:
+def subject(name: str, replay: str) -> Subject:
     text, weights, shapes = MODELS[name]
-    generator, path = np.random.default_rng(0), folder / f"{name}.onnx"
+    generator = np.random.default_rng(0)
     model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 17]> {text}')
     for weight, shape in weights.items():
         values = generator.standard_normal(shape, np.float32) / 8
         model.graph.initializer.append(onnx.numpy_helper.from_array(values, weight))
-    onnx.save(model, path)
-    plan = Plan(switches=["channels-last"], buffers=buffers, shapes={"x": list(shapes[0])})
-    Store(Loader(path, Settings(cache=str(folder))), fp16=False).write([plan])
-    plain = onnxruntime.InferenceSession(path, providers=["CUDAExecutionProvider"])
+    plain = plain_session(model.SerializeToString(), replay="off")
     cases = []
     for index in range(CASES):
-        shape = shapes[0 if index % 4 else 1 + index // 4 % 2]
+        shape = shapes[index % len(shapes)]
         tokens = generator.integers(0, 1000, shape)
         feed = {"x": tokens if name == "attention" else (tokens / 500 - 1).astype(np.float32)}
         cases.append((feed, dict(zip(["map", "y"], plain.run(None, feed), strict=True))))
-    return Subject(ort_jetson.session(path, providers=["cuda"], cache=folder), cases)
+    return Subject(plain_session(model.SerializeToString(), replay=replay), cases)
 
 
 def bound_run(session: Any, names: list[str], feed: dict[str, Any]) -> Any:
@@ -98,7 +95,7 @@ def bound_run(session: Any, names: list[str], feed: dict[str, Any]) -> Any:
 def work(subjects: list[Subject], seed: int) -> float:
     """The largest difference. Each output is read only after five more runs."""
     choose, worst, pending = random.Random(seed), 0.0, []
-    runs = RUNS // THREADS
+    runs = RUNS // ROUNDS // THREADS
     for run in range(runs):
         each = choose.choice(subjects)
         feed, expected = choose.choice(each.cases)
@@ -113,44 +110,50 @@ def work(subjects: list[Subject], seed: int) -> float:
     return worst
 
 
-def crowd(each: Subject) -> None:
-    """ORT makes handles for as many runs as have ever overlapped, so let them all overlap."""
-    for _ in range(100):
-        each.session.run(None, each.cases[0][0])
+def neighbour(started: threading.Event, stop: threading.Event) -> int:
+    """How often PyTorch waited for the whole GPU. A wrong result or an error ends the check."""
+    import torch
+
+    square, waits = torch.ones(256, 256, device="cuda"), 0
+    while not stop.is_set():
+        product = square @ square
+        torch.cuda.synchronize()
+        if product[0, 0].item() != len(square):
+            raise RuntimeError("PyTorch got a wrong result")
+        waits += 1
+        started.set()
+    return waits
 
 
-def check(buffers: str, folder: Path) -> bool:
-    subjects = [subject(name, buffers, folder) for name in MODELS]
-
-    def replays() -> int:
-        return sum(each.session.get_run_counts()["replayed"] for each in subjects)
-
-    with ThreadPoolExecutor(THREADS) as pool:
-        for each in subjects:
-            list(pool.map(crowd, [each] * THREADS))
-        # The first round fills ORT's arenas.
-        worst = max(pool.map(work, [subjects] * THREADS, range(THREADS)))
-        meter, before = Meter(Cuda(0)), replays()
-        worst = max(worst, *pool.map(work, [subjects] * THREADS, range(THREADS, 2 * THREADS)))
-    replayed, (host, gpu) = replays() - before, meter.read()
-    if gpu is None:
-        sys.exit("this driver does not show the GPU's memory")
-    print(f"| {buffers} | {replayed} of {RUNS} | {worst:.1e} | {host >> 20} | {gpu >> 20} |")
-    return worst <= TOLERANCE and replayed >= RUNS / 2 and max(host, gpu) <= GROWTH
+def check(replay: str) -> bool:
+    subjects = [subject(name, replay) for name in MODELS]
+    started, stop, memory, worst, levels = threading.Event(), threading.Event(), Memory(), 0.0, []
+    with ThreadPoolExecutor(THREADS + 1) as pool:
+        waits = pool.submit(neighbour, started, stop)
+        try:
+            started.wait(60)
+            start = memory.megabytes().sum()
+            for turn in range(ROUNDS):
+                seeds = range(turn * THREADS, (turn + 1) * THREADS)
+                worst = max(worst, *pool.map(work, [subjects] * THREADS, seeds))
+                levels.append(memory.megabytes().sum() - start)
+        finally:
+            stop.set()
+    replayed = sum(each.session.get_run_counts()["replayed"] for each in subjects)
+    grown = ", ".join(f"{level:.0f}" for level in levels)
+    print(f"| {replay} | {replayed} of {RUNS} | {worst:.1e} | {waits.result()} | {grown} |")
+    return worst <= TOLERANCE and replayed >= RUNS / 2 and levels[-1] - levels[-3] <= GROWTH
 
 
 def main() -> int:
-    parser, kinds = argparse.ArgumentParser(), [PINNED, MAPPED, PAGEABLE]
-    parser.add_argument("buffers", nargs="*", help=f"default: {' '.join(kinds)}")
-    chosen = parser.parse_args().buffers or kinds
+    parser, kinds = argparse.ArgumentParser(), ["auto", "mapped"]
+    parser.add_argument("replay", nargs="*", help=f"default: {' '.join(kinds)}")
+    chosen = parser.parse_args().replay or kinds
     if not set(chosen) <= set(kinds):
         parser.error(f"choose from {', '.join(kinds)}")
-    warnings.simplefilter("error", RuntimeWarning)  # such as a graph that could not be captured
-    print("| Buffers | Replayed | Largest difference | Host growth, MiB | GPU growth, MiB |")
+    print("| `replay` | Replayed | Largest difference | PyTorch's waits | MB gained, by round |")
     print("|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        passed = [check(buffers, Path(folder)) for buffers in chosen]
-    return int(not all(passed))
+    return int(not all([check(replay) for replay in chosen]))
 
 
 if __name__ == "__main__":

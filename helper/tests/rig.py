@@ -152,4 +152,5 @@ class Rig:
         env = Environment(self.workshop, folder, gpu=False)
         (env.site / "rig.pth").write_text(str(self.site))
         env.variables.update(LD_LIBRARY_PATH=str(self.jetpack), PYTHONPATH="")
+        env.features = self.features
         return env

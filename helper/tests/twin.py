@@ -5,6 +5,7 @@ import shutil
 import textwrap
 
 from machine_roots import write
+from ort_jetson.wheels.features import REPLAY
 from small_files import STAND_IN
 from small_models import INT64, build, node, value, weight
 
@@ -45,6 +46,8 @@ def install(board):
     # The rig's sitecustomize must come first, and `usercustomize` is off in an environment.
     (board.site / "twin.pth").write_text("import sitecustomize, graph_twin")
     board.variables.update(RIG_WITHOUT_TENSORRT="1", GRAPH_TWIN_LOG=str(board.folder / "options"))
+    if REPLAY in board.features:  # as on JetPack 6.0, where the helper records the graph
+        board.variables.update(GRAPH_TWIN_OLD_DRIVER="1")
     write(board.folder, {"net.onnx": network()})
     return board
 

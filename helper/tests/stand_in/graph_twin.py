@@ -150,6 +150,9 @@ class _Library:
             words = [a.value for a in arguments if isinstance(a, _WORD)]
             if words[1:2] == [18] and name == "cuDeviceGetAttribute":
                 return _put(words[0], _has("integrated")) or 0
+            if name == "cuDriverGetVersion" and "GRAPH_TWIN_OLD_DRIVER" in os.environ:
+                arguments[0].contents.value = 12020
+                return 0
             if len(words) < len(arguments):
                 return getattr(self._rig, name)(*arguments)
             return getattr(_Driver, name)(*words) or 0

@@ -7,6 +7,7 @@ import pytest
 
 import twin
 from machine_roots import write
+from ort_jetson.wheels.features import REPLAY
 from small_models import partly_on_the_cpu
 from twin import network, options_seen, program
 
@@ -27,6 +28,8 @@ def test_tune_survives_bad_candidates_and_session_uses_the_winner(gpu):
     winner = rows[report["winner"]]
     assert winner["graph"] and winner["median_ms"] < rows["CUDA"]["median_ms"]
     assert (winner["difference"], winner["p99_ms"] >= winner["median_ms"]) == (0, True)
+    assert 0 < rows["CUDA"]["cpu_ms"] < rows["CUDA"]["median_ms"]  # the twin sleeps in each run
+    assert report["arguments"][0] == "net.onnx"
     assert "Trying CUDA, graph (pinned), 0:00 elapsed" in said.stderr
     assert not list(gpu.folder.glob(".cache/ort-jetson/tuning-*"))
     text = """
@@ -85,19 +88,23 @@ def test_a_tuned_session_behaves_as_any_other(gpu):
     assert program(gpu, text).stdout == ""
 
 
-def test_a_large_output_is_not_reused_while_a_view_of_it_lives(gpu):
+def test_the_wheels_own_replay_takes_the_place_of_the_helpers(rig, gpu):
+    if REPLAY not in rig.features:
+        pytest.skip("this wheel does not replay by itself")
+    del gpu.variables["GRAPH_TWIN_OLD_DRIVER"]
     text = """
-        from ort_jetson.sessions.replay import buffers
-        buffers._LARGE, buffers._PER_THREAD, buffers._PIECE = 256, 256, 72
-        shape = (3, 2, 11, 4)
-        store(shape=shape)
+        store(switches=["no graph"])
         s = session("net.onnx")
-        view = check(s, None, feed(0, shape))[0][1, 1]
-        addresses = {check(s, ["y"], feed(n, shape))[0].ctypes.data for n in (1, 2)}
-        np.testing.assert_equal(view, cpu.run(None, feed(0, shape))[0][1, 1])
-        print(len(addresses), dict(s.get_run_counts()))
+        check(s, None, feed(0))
+        print(type(s) is type(cpu), s.get_replay_obstacle())
     """
-    assert program(gpu, text).stdout == "1 {'replayed': 3}\n"
+    assert program(gpu, text).stdout == "True replay is turned off\n"
+    assert "graph (" not in gpu.helper("tune", "net.onnx", "--shape=x=1x2x4x4").stdout
+
+
+def test_the_variable_that_turns_replay_off_also_stops_the_helpers(gpu):
+    text = "store(); print(type(session('net.onnx')) is type(cpu))"
+    assert program(gpu, text, ORT_CUDA_REPLAY="Off").stdout == "True\n"
 
 
 def test_a_session_keeps_its_model_when_the_file_changes_or_goes(gpu):

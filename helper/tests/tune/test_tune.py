@@ -15,7 +15,7 @@ from ort_jetson.sessions.plans import Plan
 from ort_jetson.sessions.replay import obstacles
 from ort_jetson.sessions.settings import Settings
 from ort_jetson.system.errors import Error
-from ort_jetson.tune import power, workspace
+from ort_jetson.tune import _arguments, power, workspace
 from ort_jetson.tune.results import Report, Result
 from ort_jetson.tune.search import Search, StepError
 from ort_jetson.tune.trial import Facts
@@ -34,7 +34,7 @@ class Steps:
         if errors := [factor for factor in found if isinstance(factor, str)]:
             return Result(plan, errors[0])
         cost = math.prod(found)
-        return Result(plan, None, cost, cost, 10, 1, int(cost * 1e8), 0, 0)
+        return Result(plan, None, cost, cost, 10, 1, int(cost * 1e8), 0, 0, replayed=True)
 
     def halve(self):
         if self.factors.get("onnx"):
@@ -54,7 +54,7 @@ def search(steps, goal="speed", fp16=False, **facts):
 
 
 def test_the_search_keeps_what_helps_and_drops_what_hurts_or_fails():
-    steps = Steps(graph=0.5, pageable=1.2, channels_last=1.3, heuristic=0.995, fused="crashed")
+    steps = Steps(graph=0.5, channels_last=1.3, heuristic=0.995, fused="crashed")
     best, results = search(steps)
     assert best == ["CUDA, graph (pinned)"]
     assert [result.error for result in results if result.error] == ["crashed"]
@@ -68,7 +68,7 @@ def test_fp16_and_channels_last_are_tried_together():
 
 
 def test_a_graph_that_lost_is_tried_again_with_the_faster_kernels():
-    steps = Steps(graph=1.1, pageable=1.2, fp16=0.8, **{"), fp16": 0.5})
+    steps = Steps(graph=1.1, fp16=0.8, **{"), fp16": 0.5})
     assert search(steps, fp16=True)[0] == ["CUDA, graph (pinned), fp16"]
 
 
@@ -81,6 +81,38 @@ def test_each_provider_has_its_own_best():
     steps = Steps(graph=0.5, mapped=0.9, TensorRT=0.3)
     best, _ = search(steps, tensorrt=True, integrated=True)
     assert best == ["TensorRT, graph (mapped)", "CUDA, graph (mapped)"]
+
+
+@pytest.mark.parametrize(
+    ("factors", "winner"),
+    [
+        ({"graph": 2}, "CUDA"),
+        ({"copied": 0.9}, "CUDA, copied buffers"),
+        ({"copied": 0.9, "no graph": 0.5}, "CUDA, no graph"),
+    ],
+)
+def test_a_wheel_that_replays_by_itself_is_only_asked_how(factors, winner):
+    best, results = search(Steps(**factors), replays_itself=True, integrated=True)
+    assert best == [winner]
+    assert not any(result.plan.buffers for result in results)
+    assert results[0].to_dict()["graph"] == "runtime"
+
+
+def test_tensorrt_keeps_the_helpers_graph_on_such_a_wheel():
+    best, _ = search(Steps(pinned=0.5), replays_itself=True, tensorrt=True)
+    assert best == ["TensorRT, graph (pinned)", "CUDA"]
+
+
+def test_the_winner_is_spelt_for_the_cpp_example(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(model())
+    facts, settings = onnx_file.read(tmp_path / "m.onnx"), Settings(options={"use_tf32": 0})
+    plan = Plan(switches=["channels-last", "cuDNN"], half="work/half.onnx")
+    assert _arguments(plan, tmp_path / "m.onnx", facts, settings, "entry") == [
+        "entry/half.onnx",
+        "--option=prefer_nhwc=1",
+        "--option=use_tf32=0",
+        "--config=jetson.convolutions=cudnn",
+    ]
 
 
 def test_channels_last_is_left_out_where_it_cannot_work():

@@ -46,7 +46,7 @@ def adopt(session: Any, made: Any, plain: type) -> None:
     else:
         members = {n: v for n, v in members.items() if n not in ("_sess", "_ort_jetson_pair")}
         members[_INNER] = made
-        if hasattr(made, "get_run_counts"):
+        if hasattr(made, "_ort_jetson_pair"):
             counts = made.get_run_counts()
             members["get_run_counts"] = lambda: counts
     for name, value in members.items():

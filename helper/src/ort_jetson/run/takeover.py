@@ -72,7 +72,7 @@ class Takeover:
                 self._records.append(record)
                 handover.adopt(session, opened.loaded.session, plain)
                 session._enable_fallback = int(named.get("enable_fallback", 1)) == 1
-                session._ort_jetson_shapes = record.shapes
+                session._ort_jetson_shapes, session._ort_jetson_runs = record.shapes, record.runs
                 return
             construct(session, *given, **named)
             if unread:  # ORT has taken a file whose weights could not be looked for
@@ -86,6 +86,9 @@ class Takeover:
             shapes = vars(session).get("_ort_jetson_shapes", {})
             for name, seen in shapes.items():
                 shapes[name] = _widened(seen, _shape(input_feed.get(name)))
+            if "_ort_jetson_runs" in vars(session) and hasattr(session, "get_run_counts"):
+                for kind, count in list(session.get_run_counts().items()):
+                    session._ort_jetson_runs[kind] = count
             return outputs
 
         plain.__init__, plain.run = __init__, run
@@ -143,11 +146,10 @@ class Takeover:
         nodes = ", ".join(f"{n} on {_short(name)}" for name, n in opened.loaded.nodes.items())
         where = f"tuned ({opened.plan})" if opened.plan else "not tuned"
         where += f"; nodes: {nodes}" if nodes else f"; {_short(session.get_providers()[0])}"
-        runs: Counter[str] = getattr(session, "get_run_counts", Counter)()
         tunable = not opened.plan and not isinstance(model, bytes)
         inputs = session.get_inputs() if tunable else []
         dynamic = [v.name for v in inputs if not all(isinstance(size, int) for size in v.shape)]
-        return _Record(_name(model), where, notes, runs, tunable, {name: [] for name in dynamic})
+        return _Record(_name(model), where, notes, Counter(), tunable, {n: [] for n in dynamic})
 
 
 def _chain(providers: Any, listed: Any) -> dict[str, dict[str, Any]] | None:

@@ -24,7 +24,7 @@ from ..runtime import api, dimensions, failures, forks, neighbours, quantised, s
 from ..system.child import Outcome
 from ..system.errors import Error, ProviderError
 from ..system.versions import label, numbers
-from ..wheels.features import PROFILE_NAMES
+from ..wheels.features import PROFILE_NAMES, REPLAY
 from ..wheels.manifest import CPU, CUDA, TENSORRT
 from . import precision
 from .settings import Settings
@@ -83,6 +83,13 @@ class Loader:
         """Another maker's wheel has none."""
         manifest = self._copy.manifest
         return manifest.features if manifest else ()
+
+    @property
+    def replays_itself(self) -> bool:
+        """Whether a plain session on CUDA does so. It needs the driver's green contexts."""
+        if REPLAY not in self.features:
+            return False
+        return numbers(driver.query(self.settings.device_id).cuda or "") >= (12, 5)
 
     def varied(
         self, source: Path | None = None, options: Mapping[str, str] | None = None, stream: int = 0

@@ -14,14 +14,18 @@ from ..runtime.api import CUDNN_ENTRY
 from ..wheels.manifest import CUDA, TENSORRT
 from .loader import Loader
 
-PAGEABLE, PINNED, MAPPED = "pageable", "pinned", "mapped"
+PINNED, MAPPED = "pinned", "mapped"
+_BUFFERS = ("", PINNED, MAPPED, "pageable")  # a stored plan with the last gets pinned ones
 CUDNN, FUSED_BIAS = "cuDNN", "fused bias"
+NO_GRAPH, COPIED = "no graph", "copied buffers"
 # The options of the CUDA provider that a plan can have, under the words that a table shows.
 OPTIONS = {
     "channels-last": {"prefer_nhwc": "1"},
     CUDNN: {},  # it is an entry of the session's options
     "heuristic search": {"cudnn_conv_algo_search": "HEURISTIC"},
     FUSED_BIAS: {"fuse_conv_bias": "1"},
+    NO_GRAPH: {"replay": "off"},
+    COPIED: {"replay": "copied"},
     "small arena": {
         "arena_extend_strategy": "kSameAsRequested",
         "cudnn_conv_use_max_workspace": "0",
@@ -36,7 +40,7 @@ class Plan:
     provider: str = CUDA
     switches: list[str] = field(default_factory=list)  # keys of OPTIONS
     half: str = ""  # the path of a copy of the model in half precision
-    buffers: str = ""  # a CUDA graph's kind of memory; without one there is no graph
+    buffers: str = ""  # the kind of memory of the helper's own CUDA graph, if there is one
     shapes: dict[str, list[int]] = field(default_factory=dict)  # of the graph's inputs
     fp16: bool = False  # whether half precision was allowed, which TensorRT then uses
 
@@ -116,4 +120,4 @@ class Store:
 
 def _known(plan: Plan) -> bool:
     """A later ort-jetson may share the cache."""
-    return set(plan.switches) <= OPTIONS.keys() and plan.buffers in ("", PAGEABLE, PINNED, MAPPED)
+    return set(plan.switches) <= OPTIONS.keys() and plan.buffers in _BUFFERS

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Collection, Sequence
+from typing import Collection, Mapping, Sequence
 
 from ..system.errors import Error
-from ..wheels.manifest import CPU, TENSORRT
+from ..wheels.manifest import CPU, CUDA, TENSORRT
 from . import recheck
 from .loader import Loaded, Loader
 from .plans import FUSED_BIAS, Plan, Store
@@ -37,7 +38,7 @@ def load_stored(
 def load(loader: Loader, plan: Plan, providers: Sequence[str], required: Collection[str]) -> Loaded:
     varied = loader.varied(Path(plan.half) if plan.half else None, plan.options)
     varied = varied.configured(plan.config)
-    if plan.buffers:
+    if plan.buffers and not (plan.provider == CUDA and loader.replays_itself):
         loaded = replay.load(varied, plan, providers, required)
     else:
         loaded = varied.load(providers, required)
@@ -67,6 +68,13 @@ def _stored(
         plan = replace(plan, half="")
     own = [key for key, value in settings.options.items() if str(value) not in ("0", "False", "")]
     # A replay leaves nothing in a profile.
-    if plan and (loader.options.enable_profiling or any(k.startswith(_THE_CALLERS) for k in own)):
+    refused = loader.options.enable_profiling or _is_turned_off(settings.options)
+    if plan and (refused or any(key.startswith(_THE_CALLERS) for key in own)):
         return replace(plan, buffers="")
     return plan
+
+
+def _is_turned_off(options: Mapping[str, object]) -> bool:
+    """By the switches of the wheel's own replay."""
+    choices = options.get("replay"), os.environ.get("ORT_CUDA_REPLAY")
+    return any(str(choice).lower() in ("off", "0", "false") for choice in choices)

@@ -19,6 +19,7 @@ from ..sessions.plans import Plan
 from ..sessions.settings import Settings
 from ..system import child, invocation, progress
 from ..system.errors import Error, Exit, ProviderError
+from ..wheels.manifest import CUDA, TENSORRT
 from . import power, trial, workspace
 from .results import Report, Result
 from .search import Search, StepError
@@ -42,6 +43,8 @@ def tune(
         job = trial.Job(str(model), asdict(settings), dict(files), work)
         steps = _Children(job, fingerprint, start + budget, tolerance)
         found = steps.examine()
+        if found.replays_itself and found.obstacle:
+            steps.notes.append(f"No CUDA graph: {found.obstacle}.")
         if found.dynamic:
             steps.vary()
         search = Search(steps, found, goal, settings.fp16)
@@ -55,7 +58,23 @@ def tune(
     if best[0].gpu_bytes is None:
         steps.notes.append("The driver does not show the GPU's memory, so only the host's counts.")
     mode, seconds = power.mode(RootFS()), time.monotonic() - start
-    return Report(goal, tolerance, mode, search.results, best[0], entry, seconds, steps.notes)
+    words = _arguments(best[0].plan, model, facts, settings, entry)
+    return Report(
+        goal, tolerance, mode, search.results, best[0], entry, seconds, steps.notes, words
+    )
+
+
+def _arguments(
+    plan: Plan, model: Path, facts: onnx_file.Model, settings: Settings, entry: str
+) -> list[str]:
+    """The plan as examples/cpp takes it."""
+    words = [os.path.join(entry, os.path.basename(plan.half)) if plan.half else str(model)]
+    options = {**plan.options, **settings.provider_options(CUDA, facts)}
+    if plan.provider == TENSORRT:
+        words.append("--tensorrt")
+        options = {**options, **settings.provider_options(TENSORRT, facts)}
+    words += [f"--option={key}={value}" for key, value in options.items()]
+    return words + [f"--config={key}={value}" for key, value in plan.config.items()]
 
 
 class _Children:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..sessions.plans import Plan
 
-_HEADINGS = ("median", "p99", "first result", "host", "GPU", "difference")
+_HEADINGS = ("median", "p99", "CPU", "first result", "host", "GPU", "difference")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Result:
     difference: float | None = None
     changing_ms: float | None = None  # the median on shapes that change from run to run
     ranged: bool = False  # whether the user has said that they do
+    cpu_ms: float | None = None  # of all cores, for one run
+    replayed: bool = False  # whether its runs were a CUDA graph
 
     def cost(self, goal: str) -> float:
         if goal == "memory":
@@ -34,22 +37,23 @@ class Result:
         settings = {
             "name": str(plan),
             "provider": plan.provider,
-            "graph": plan.buffers or None,
+            "graph": plan.buffers or ("runtime" if self.replayed else None),
             "fp16": plan.halved,
             "options": plan.options,
             "config": plan.config,
         }
-        measured = {name: v for name, v in vars(self).items() if name not in ("plan", "ranged")}
+        hidden = ("plan", "ranged", "replayed")
+        measured = {name: v for name, v in vars(self).items() if name not in hidden}
         return {**settings, **measured}
 
     def cells(self) -> list[str]:
         if self.median_ms is None:
             return ["-"] * len(_HEADINGS)
-        times = [f"{self.median_ms:.2f} ms", f"{self.p99_ms:.2f} ms", f"{self.first_seconds:.1f} s"]
+        times = [f"{ms or 0:.2f} ms" for ms in (self.median_ms, self.p99_ms, self.cpu_ms)]
         sizes = [
             "-" if n is None else f"{n / 1e6:.0f} MB" for n in (self.host_bytes, self.gpu_bytes)
         ]
-        return [*times, *sizes, f"{self.difference:.1e}"]
+        return [*times, f"{self.first_seconds:.1f} s", *sizes, f"{self.difference:.1e}"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Report:
     entry: str
     seconds: float
     notes: list[str] = field(default_factory=list)
+    arguments: list[str] = field(default_factory=list)  # the winner, for examples/cpp
 
     def to_dict(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "results"}
@@ -91,7 +96,10 @@ class Report:
         lines.append(
             f"Power mode: {self.power_mode or 'not found'}. Tolerance: {self.tolerance:g}."
         )
-        return "\n".join([*lines, self._verdict(), f"It is stored in {self.entry}"])
+        lines += [self._verdict(), f"It is stored in {self.entry}"]
+        lacking = ", but for the graph," * bool(self.winner.plan.buffers)
+        command = shlex.join(["run_model", *self.arguments])
+        return "\n".join([*lines, f"A C++ program gets the same{lacking} as in: {command}"])
 
     def _verdict(self) -> str:
         untuned, best = self.results[0].cost(self.goal), self.winner.cost(self.goal)

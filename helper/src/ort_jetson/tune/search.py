@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Protocol
 
-from ..sessions.plans import CUDNN, FUSED_BIAS, MAPPED, PAGEABLE, PINNED, Plan
+from ..sessions.plans import COPIED, CUDNN, FUSED_BIAS, MAPPED, NO_GRAPH, PINNED, Plan
 from ..wheels.manifest import CUDA, TENSORRT
 from .results import Result
 from .trial import Facts
@@ -39,7 +39,7 @@ class Search:
             return []
         if self._goal == "memory":
             self._switch("small arena")
-        else:
+        elif not self._facts.replays_itself:
             self._graph(CUDA, self._facts.obstacle)
         half = self._half() if self._untuned.fp16 else ""
         if self._facts.convolutions:
@@ -51,12 +51,10 @@ class Search:
                 self._switch(CUDNN)
             elif not self._facts.dynamic:  # or it is the default already
                 self._switch("heuristic search")
-        if self._goal == "memory":
-            self._graph(CUDA, self._facts.obstacle)
-        elif not self._facts.obstacle:
-            if not self._best[CUDA].plan.buffers:  # faster kernels leave a graph more to gain
-                self._graph(CUDA, None)
-            self._try(replace(self._best[CUDA].plan, buffers=PAGEABLE))
+        if self._facts.replays_itself:
+            self._other_replays()
+        elif self._goal == "memory" or not (self._facts.obstacle or self._best[CUDA].plan.buffers):
+            self._graph(CUDA, self._facts.obstacle)  # faster kernels leave a graph more to gain
         # These two are last, since they compile kernels, which can take all the time that there is.
         if self._facts.convolutions and self._facts.fusable_bias and self._goal != "memory":
             self._switch(FUSED_BIAS)
@@ -76,12 +74,20 @@ class Search:
 
     def _switch(self, name: str, half: str = "") -> None:
         plan = self._best[CUDA].plan
-        switches = list(dict.fromkeys([*plan.switches, name]))
+        kept = [each for each in plan.switches if (each, name) != (COPIED, NO_GRAPH)]
+        switches = list(dict.fromkeys([*kept, name]))
         self._try(replace(plan, switches=switches, half=half or plan.half))
 
+    def _other_replays(self) -> None:
+        """The wheel's own graph is in every candidate, in mapped memory on an integrated GPU."""
+        if not self._best[CUDA].replayed:
+            return
+        if self._facts.integrated:
+            self._switch(COPIED)
+        self._switch(NO_GRAPH)
+
     def _graph(self, provider: str, obstacle: str | None) -> None:
-        kind = PAGEABLE if self._goal == "memory" else PINNED
-        plan = replace(self._best[provider].plan, buffers=kind)
+        plan = replace(self._best[provider].plan, buffers=PINNED)
         if obstacle:
             self.results.append(Result(plan, f"no CUDA graph: {obstacle}"))
             return

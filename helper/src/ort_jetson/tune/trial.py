@@ -69,6 +69,7 @@ class Facts:
     fusable_bias: bool
     channels_last: bool = True
     own_convolutions: bool = False  # whether they, and not cuDNN, are the default
+    replays_itself: bool = False  # whether the wheel does, so that the helper need not
 
 
 def examine(described: dict[str, Any]) -> object:
@@ -94,7 +95,8 @@ def examine(described: dict[str, Any]) -> object:
         expected.append(outputs)
     job.save("samples", samples)
     job.save("expected", expected)
-    streams.green_isolates(settings.device_id, loader.notes)  # so that no trial pays for asking
+    if not loader.replays_itself:
+        streams.green_isolates(settings.device_id, loader.notes)  # so that no trial pays for asking
     ops = loader.model.ops
     # ORT's kernels for cuDNN 8 ignore `fuse_conv_bias`, and it tests channels-last only with 9.
     old_cudnn = any("/libcudnn.so.8" in path for path in neighbours.nvidia_libraries())
@@ -102,7 +104,9 @@ def examine(described: dict[str, Any]) -> object:
     own = OWN_CONVOLUTIONS in loader.features and ampere
     facts = Facts(
         shapes={name: list(array.shape) for name, array in samples[0].items()},
-        obstacle=obstacles.find(loader.source, loaded),
+        obstacle=session.get_replay_obstacle()
+        if loader.replays_itself
+        else obstacles.find(loader.source, loaded),
         integrated=Cuda(settings.device_id).integrated,
         tensorrt=TENSORRT in loader.available,
         convolutions=not ops or any("Conv" in op for op in ops),
@@ -110,6 +114,7 @@ def examine(described: dict[str, Any]) -> object:
         fusable_bias=CUDNN_FUSED_BIAS in loader.features and not old_cudnn,
         channels_last=own or not old_cudnn,
         own_convolutions=own,
+        replays_itself=loader.replays_itself,
     )
     return asdict(facts)
 
@@ -178,7 +183,7 @@ def measure(described: dict[str, Any], planned: dict[str, Any]) -> object:
     if math.inf in differences:
         raise ProviderError("an output has another shape, NaN or infinity than in fp32")
     with locks.locked(Path(tempfile.gettempdir())):  # two tunings take turns on the GPU
-        times = _times(session, samples[0])
+        times, busy = _times(session, samples[0])
         host, gpu = meter.read()
         # An engine serves only the shapes that it was built for.
         possible = plan.provider == CUDA or changing.is_ranged(loader.settings.ranges())
@@ -187,7 +192,9 @@ def measure(described: dict[str, Any], planned: dict[str, Any]) -> object:
         "changing_ms": changing_ms,
         "median_ms": statistics.median(times) * 1000,
         "p99_ms": times[math.ceil(len(times) * 0.99) - 1] * 1000,
+        "cpu_ms": busy * 1000,
         "runs": len(times),
+        "replayed": hasattr(session, "get_run_counts") and session.get_run_counts()["replayed"] > 0,
         "first_seconds": first_seconds,
         "host_bytes": host,
         "gpu_bytes": gpu,
@@ -206,12 +213,16 @@ def store(described: dict[str, Any], planned: list[dict[str, Any]], marks: Marks
     return str(entry.folder)
 
 
-def _times(session: Any, feed: dict[str, Any]) -> list[float]:
-    """Sorted, and without the first runs, in which the GPU's clock is still rising."""
-    times: list[float] = []
-    end = time.perf_counter() + _SECONDS
-    while len(times) < _MIN_RUNS or (time.perf_counter() < end and len(times) < _MAX_RUNS):
-        start = time.perf_counter()
+def _times(session: Any, feed: dict[str, Any]) -> tuple[list[float], float]:
+    """The sorted times, and a run's mean time on all cores.
+
+    Both leave out the first runs, in which the GPU's clock is still rising.
+    """
+    marks = [(time.perf_counter(), time.process_time())]
+    end = marks[0][0] + _SECONDS
+    while len(marks) <= _MIN_RUNS or (marks[-1][0] < end and len(marks) <= _MAX_RUNS):
         session.run(None, feed)
-        times.append(time.perf_counter() - start)
-    return sorted(times[len(times) // 5 :])
+        marks.append((time.perf_counter(), time.process_time()))
+    walls, busy = zip(*marks[len(marks) // 5 :])
+    times = sorted(after - before for before, after in zip(walls, walls[1:]))
+    return times, (busy[-1] - busy[0]) / len(times)

@@ -18,6 +18,7 @@ INTEGER_KERNELS = "integer-kernels"  # dynamically quantised models stay on the 
 OWN_CONVOLUTIONS = "own-convolutions"  # they need no plan; `jetson.convolutions` chooses cuDNN
 NEWER_OPSETS = "newer-opsets"  # it loads models up to the manifest's `max_opset`
 PACKED_WEIGHTS = "packed-weights"  # its MatMulNBits is right with 2, 4 and 8 bits
+REPLAY = "replay"  # a plain session on CUDA records and replays its own graphs
 
 ALL = frozenset(
     {
@@ -31,6 +32,7 @@ ALL = frozenset(
         OWN_CONVOLUTIONS,
         NEWER_OPSETS,
         PACKED_WEIGHTS,
+        REPLAY,
     }
 )
 # Only published wheels have these.

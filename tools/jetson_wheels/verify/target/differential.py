@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from . import replays
 from .sessions import CPU, LASTING_FAULT, open_session, placed, whole_message
 from .values import decode, encode
 
@@ -45,13 +46,14 @@ def _on_cpu(case: dict[str, Any]) -> tuple[list[Any] | None, str]:
         return None, whole_message(error).strip()
 
 
-def _runs(session: Any, case: dict[str, Any]) -> list[list[Any]]:
+def _runs(session: Any, case: dict[str, Any], result: dict[str, Any]) -> list[list[Any]]:
     """The later runs meet what the first has left in caches and in memory."""
     feeds = _feeds(case)
     runs = [session.run(None, feeds)]
     if name := case.get("batch"):
         doubled = session.run(None, {**feeds, name: np.concatenate([feeds[name]] * 2)})
         runs.append([output[: len(output) // 2] for output in doubled])
+    result["replay"] = replays.exercise(session, feeds, case["rtol"], case["atol"])
     return [*runs, session.run(None, feeds)]
 
 
@@ -86,7 +88,9 @@ def refereed(provider: str, case: dict[str, Any], result: dict[str, Any]) -> Non
         limits = {**case, **case["fp32"]}
         theirs, refusal = _on_cpu(limits)
     try:
-        runs = _runs(placed(base64.b64decode(case["model"]), provider, case, result), case)
+        runs = _runs(placed(base64.b64decode(case["model"]), provider, case, result), case, result)
+    except AssertionError:
+        raise
     except Exception as error:
         message = whole_message(error).strip()
         if not _refused(message, refusal, fails_on_cpu and result["status"] == "partial", case):

@@ -47,6 +47,7 @@ MOST_JOBS = 16
 # Starting a runner costs more than running a few small cases.
 CASES_PER_JOB = 10
 ENOUGH_FOR_A_SHARE = 100
+LEAST_REPLAYED = 0.6
 
 
 @dataclass(frozen=True)
@@ -237,6 +238,22 @@ def _idle(stage: Stage, found: dict[str, Any]) -> list[str]:
     ]
 
 
+def replays(stage: Stage, found: dict[str, Any]) -> tuple[str, list[str]]:
+    """How many cases also ran as a CUDA graph. A wheel that replayed none would otherwise pass."""
+    counts = Counter(result["replay"] for result in found.values() if result.get("replay"))
+    total, replayed = sum(counts.values()), counts.pop("replayed", 0)
+    report = f"  {replayed} of {total} also replayed, on new values" * bool(total)
+    faults = [
+        f"{name} does not replay, because {result['replay']}"
+        for name, result in found.items()
+        if result.get("replay", "").startswith(("a replay differs", "CUDA failure"))
+    ]
+    if total >= ENOUGH_FOR_A_SHARE and replayed < total * LEAST_REPLAYED:
+        reasons = _counts(list(counts.elements()))[:1000]
+        faults.append(f"only {replayed} of {total} {stage.archive} cases replayed: {reasons}")
+    return report, faults
+
+
 def verdict(stage: Stage, found: dict[str, Any], where: str) -> tuple[str, list[str]]:
     """What to report, and a line for each fault."""
     if stage.least is not None:
@@ -294,8 +311,9 @@ def faults_of(
         start = functools.partial(results, runner, cases, stage.provider, jobs=useful)
         found = start(NO_GPU) if stage.without_gpu else start()
         report, more = verdict(stage, found, where)
-        print(report, flush=True)
-        yield from more
+        replayed, unfaithful = replays(stage, found)
+        print(f"{report}\n{replayed}".rstrip(), flush=True)
+        yield from [*more, *unfaithful]
         if (
             more
             and stage.folder == "basic"

@@ -25,7 +25,7 @@ from unittest import mock
 
 import numpy as np
 
-from . import neighbour, regressions
+from . import neighbour, regressions, replays
 from .differential import opinion, refereed
 from .judge import NO_GPU, OPINION
 from .sessions import (
@@ -93,6 +93,10 @@ def _run(folder: Path, provider: str, case: dict[str, Any], result: dict[str, An
         outputs = session.run(None, feeds)
         if "outputs" in data:
             compare(outputs, decode(data["outputs"]), case["rtol"], case["atol"])
+        if "outputs" in data and provider != CPU:
+            result["replay"] = replays.exercise(session, feeds, case["rtol"], case["atol"])
+        if result.get("replay") == replays.REPLAYED:
+            compare(session.run(None, feeds), decode(data["outputs"]), case["rtol"], case["atol"])
         if case.get("record"):
             result["outputs"] = encode(outputs)
         if "repeat" in case:

@@ -89,7 +89,7 @@ def load(loader: Loader, plan: Plan, providers: Sequence[str], required: Collect
 
     for green in streams.choices(loader.settings.device_id, loader.notes):
         # CUDA keeps a failed capture's error for the thread, where it would fail a later run.
-        (captured,) = threads.run_all([partial(_capture, loader, plan, providers, required, green)])
+        captured = threads.apart(partial(_capture, loader, plan, providers, required, green))
         # Some of cuDNN's fused kernels refuse a green context.
         if not (isinstance(captured, str) and "CUDNN" in captured):
             break

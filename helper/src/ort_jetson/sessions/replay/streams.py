@@ -78,7 +78,7 @@ def _try_green(device_id: int) -> bool:
             stream, _ = create(cuda, green=True)
             cuda.call("cuStreamBeginCapture_v2", stream, THREAD_LOCAL)
             cuda.call("cuMemsetD8Async", memory, 0, 1, stream)
-            threads.run_all([wait_for_the_gpu])
+            threads.apart(wait_for_the_gpu)
             graph = cuda.get("cuStreamEndCapture", stream, at=1)
             cuda.call("cuGraphLaunch", cuda.get("cuGraphInstantiateWithFlags", graph, 0), stream)
             cuda.call("cuStreamSynchronize", stream)

@@ -57,8 +57,7 @@ def complex_product(d: Draw) -> None:
 @microsoft("Rfft Irfft", FLOATS)
 def fourier(d: Draw) -> None:
     rank = d.between(1, 3)
-    # cuFFT takes fp16 only in powers of two.
-    lengths = [d.pick(2, 4, 8, *[6, 10] * (d.dtype != np.float16)) for _ in range(rank)]
+    lengths = [d.pick(2, 4, 6, 8, 10) for _ in range(rank)]
     x, axes = d.values([*d.several(d.between(0, 2), 1, 3), *lengths]), tuple(range(-rank, 0))
     spectrum = as_pairs(np.fft.rfftn(wide(x)[0], axes=axes))
     given, d.answer = (x, [spectrum]) if d.operator == "Rfft" else (spectrum.astype(d.dtype), [x])
