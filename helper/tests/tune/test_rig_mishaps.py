@@ -99,7 +99,7 @@ def test_with_cudnn_8_its_useless_candidates_are_known(gpu):
         import ctypes
         from ort_jetson.tune import trial
         from ort_jetson.wheels import features
-        Loader.features = set(features.ALL) - {features.OWN_CONVOLUTIONS}
+        Loader.features = set(features.ALL) - {features.OWN_CONVOLUTIONS, features.REPLAY}
         job = dict(model="net.onnx", settings={"shapes": {"N": 1, "H": 4}}, files={}, work=".")
         for _ in range(2):
             facts = trial.examine(job)
