@@ -98,7 +98,7 @@ def worst() -> Figures:
         "Each shape comes twice": (small, plain, [rows[: n // 2] for n in range(2, 10_000)]),
         "40 shapes in turn": (small, plain, [rows[: 1 + n % 40] for n in range(5000)]),
         "One small node": (single, plain, [rows[:1]] * 20_000),
-        "One node, whose output of 16 MB moves": (single, _bound, [large] * 10_000),
+        "One node, whose output of 16 MB moves": (single, _bound, [large] * 50_000),
         "Large products": (_layers(40, 2048), plain, [np.ones((2048, 2048), np.float32)] * 150),
     }
 

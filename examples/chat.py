@@ -90,22 +90,23 @@ class Decoder:
         tokens = np.array(tokens, np.int64)
         if self.mask.shape[1] + tokens.shape[1] > self.room:
             raise ValueError(f"The text has outgrown its {self.room} tokens. Raise --room.")
-        positions = self.mask.sum(1, keepdims=True) + np.arange(tokens.shape[1])
-        self.mask = np.hstack([self.mask, np.ones_like(tokens) if mask is None else mask])
-        self.binding.bind_cpu_input("input_ids", tokens)
-        self.binding.bind_cpu_input("attention_mask", self.mask)
         if "position_ids" in self.inputs:
+            positions = self.mask.sum(1, keepdims=True) + np.arange(tokens.shape[1])
             if len(self.inputs["position_ids"].shape) == 3:  # an image's time, row and column
                 positions = np.stack([positions] * 3)
             self.binding.bind_cpu_input("position_ids", positions)
+        self.mask = np.concatenate([self.mask, np.ones_like(tokens) if mask is None else mask], 1)
+        self.binding.bind_cpu_input("input_ids", tokens)
+        self.binding.bind_cpu_input("attention_mask", self.mask)
         self.binding.bind_output("logits")
         for name in [] if self.in_place else self.caches:
             self.binding.bind_output(self.present(name), self.device)
         self.session.run_with_iobinding(self.binding)
-        logits, *caches = self.binding.get_outputs()
-        for name, cache in [] if self.in_place else zip(self.caches, caches):  # noqa: B905
-            self.binding.bind_ortvalue_input(name, cache)
-        return logits.numpy()
+        # Unlike get_outputs(), this makes no Python object for each of the caches.
+        outputs = self.binding.get_outputs_as_ortvaluevector()
+        for index, name in enumerate([] if self.in_place else self.caches, 1):
+            self.binding.bind_ortvalue_input(name, ort.OrtValue(outputs[index]))
+        return outputs[0].numpy()
 
     def generate(self, prompt: list[int], most: int, ends: set[int]) -> Iterator[int]:
         """Yields the likeliest token each time."""

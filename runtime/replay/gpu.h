@@ -21,7 +21,6 @@ struct Crossings {
   size_t next = 0;
   // Set while recording. It gives page-locked memory that lasts as long as the graph.
   std::function<void*(size_t)> keep;
-  bool spoiled = false;
 };
 
 // A stream that only ever records. It serves one thread at a time.

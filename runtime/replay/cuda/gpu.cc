@@ -12,6 +12,7 @@ namespace onnxruntime::replay {
 namespace {
 
 thread_local Crossings* watched = nullptr;
+thread_local cudaStream_t recording = nullptr;  // The last one that this thread began.
 
 // ORT's own check would log an error and wait for the whole GPU, though the run goes on without a graph.
 Status Quietly(cudaError_t error) {
@@ -73,7 +74,7 @@ class CudaRecorder final : public Recorder {
   Stream& GetStream() override { return stream_; }
 
   Status Record(const std::function<Status()>& work, std::shared_ptr<void>& executable) override {
-    const cudaStream_t stream = AsCuda(stream_.GetHandle());
+    const cudaStream_t stream = recording = AsCuda(stream_.GetHandle());
     // This mode lets a library allocate, and restricts no other thread.
     ORT_RETURN_IF_ERROR(Quietly(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed)));
     Status status;
@@ -163,19 +164,19 @@ const void* GpuHandle() {
 bool TakeOverCopy(void* to, bool to_gpu, const void* from, bool from_gpu, size_t bytes, cudaStream_t stream) {
   // More than any arithmetic on shapes needs. The run's outputs pass here too.
   constexpr size_t kLargestDownload = 64 << 10;
-  if (watched == nullptr || (to_gpu && from_gpu)) return false;
+  if (watched == nullptr) return false;
   if (bytes == 0) return true;
   Crossings& crossings = *watched;
   if (!crossings.keep) {
-    if (!from_gpu) return false;
+    if (to_gpu || !from_gpu) return false;
     std::string& values = crossings.downloads.emplace_back(bytes <= kLargestDownload ? bytes : 0, '\0');
     CUDA_CALL_THROW(cudaMemcpyAsync(values.data(), from, values.size(), cudaMemcpyDeviceToHost, stream));
     CUDA_CALL_THROW(cudaStreamSynchronize(stream));
     return false;
   }
   if (to_gpu) {
-    const void* kept = memcpy(crossings.keep(bytes), from, bytes);
-    ORT_THROW_IF_ERROR(Quietly(cudaMemcpyAsync(to, kept, bytes, cudaMemcpyHostToDevice, stream)));
+    const void* lasting = from_gpu ? from : memcpy(crossings.keep(bytes), from, bytes);
+    if (lasting != to) ORT_THROW_IF_ERROR(Quietly(cudaMemcpyAsync(to, lasting, bytes, cudaMemcpyDefault, recording)));
   } else if (from_gpu) {
     ORT_ENFORCE(crossings.next < crossings.downloads.size() && crossings.downloads[crossings.next].size() == bytes,
                 "the CPU needs values from the GPU during the run");
@@ -184,10 +185,6 @@ bool TakeOverCopy(void* to, bool to_gpu, const void* from, bool from_gpu, size_t
     memcpy(to, from, bytes);
   }
   return true;
-}
-
-bool RefuseUnrecordedCopy(bool involves_gpu) {
-  return involves_gpu && watched != nullptr && watched->keep && (watched->spoiled = true);
 }
 
 }  // namespace onnxruntime::replay

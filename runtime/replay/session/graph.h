@@ -119,7 +119,7 @@ class Graph {
       const Tensor& tensor = value.Get<Tensor>();
       Slot& slot = slots_.emplace_back();
       slot.type = tensor.DataType();
-      slot.shape = port.padded ? TensorShape{tensor.Shape()[0], pattern.room} : tensor.Shape();
+      slot.shape = port.padded ? TensorShape{tensor.Shape()[0], port.padded} : tensor.Shape();
       slot.bytes = Tensor::CalculateTensorStorageSize(slot.type, slot.shape);
       slot.device = port.device;
       const auto& outputs = call.manager.GetFeedsFetchesInfo().output_names;
@@ -144,7 +144,6 @@ class Graph {
       Layout layout(lane_.on_gpu.memory.get(), lane_.on_gpu.size, pinned_);
       const Watching watching(setting_.gpu, crossings);
       ORT_RETURN_IF_ERROR(Execute(call));
-      if (crossings.spoiled) return Objection("a tensor is copied outside the stream");
       if (!layout.IsEmpty()) return Objection("a kernel keeps memory from one run to the next");
       needed = layout.Peak();
       return needed <= lane_.on_gpu.size ? Status::OK() : Objection("a run's memory differs from one time to the next");

@@ -17,7 +17,7 @@ struct Pattern {
     OrtDevice device;
     bool used_on_gpu = true;
     bool shared = false;  // Whether an output lies in the same memory as an input or another output.
-    bool padded = false;
+    int64_t padded = 0;   // The length to which a mask is filled up.
   };
 
   std::string key, obstacle;
@@ -47,12 +47,19 @@ struct Pattern {
     if (!obstacle.empty()) return;
     FindShared(inputs);
     room = roles.Room(info.feeds_mlvalue_idxs, call.feeds);
+    key.reserve(64 * ports.size());
     Add(inputs);
     for (size_t i = 0; i < ports.size(); ++i) {
       const int value = i < inputs ? info.feeds_mlvalue_idxs[i] : info.fetches_mlvalue_idxs[i - inputs];
       Add(value);
-      Describe(i, i < inputs ? roles.Of(value) : Role::kOnGpu);
+      Describe(i, i < inputs ? roles.Of(value) : Role::kOnGpu, roles);
     }
+  }
+
+  // ORT itself waits for the GPU before it copies an output to the host's ordinary memory.
+  bool EndsWithWait(size_t inputs) const {
+    return std::any_of(ports.begin() + inputs, ports.end(),
+                       [](const Port& port) { return port.device == OrtDevice(); });
   }
 
   static bool HoldsNumbers(const OrtValue& value) {
@@ -77,7 +84,7 @@ struct Pattern {
     }
   }
 
-  void Describe(size_t index, Role role) {
+  void Describe(size_t index, Role role, const Roles& roles) {
     // Enough for a shape, or a list of pads.
     constexpr size_t kMostBytesRead = 256;
     Port& port = ports[index];
@@ -91,8 +98,10 @@ struct Pattern {
     const Tensor& tensor = *port.tensor;
     const auto sizes = tensor.Shape().GetDims();
     const size_t bytes = tensor.SizeInBytes();
-    port.padded = role == Role::kMask && sizes.size() == 2 && bytes > 0 && sizes[1] <= room && !port.shared;
-    for (size_t axis = 0; axis < sizes.size(); ++axis) Add(port.padded && axis == 1 ? -room : sizes[axis]);
+    if (role == Role::kMask && sizes.size() == 2 && bytes > 0 && sizes[1] <= room && !port.shared) {
+      port.padded = roles.Padded(sizes[1], room);
+    }
+    for (size_t axis = 0; axis < sizes.size(); ++axis) Add(port.padded && axis == 1 ? -port.padded : sizes[axis]);
     if (port.used_on_gpu) {
       if (on_gpu && bytes > 0 && !port.padded) addresses[index] = tensor.DataRaw();
       Add(port.shared ? addresses[index] : nullptr);

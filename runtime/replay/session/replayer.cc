@@ -18,7 +18,7 @@ constexpr int kMostFailures = 3, kTimedReplays = 8;
 // A longer run gains nothing from launching faster, and the check would double it.
 constexpr double kLongestSeconds = 0.1;
 // Recordings are paid for from a share of the session's time, and from half of what replays have saved.
-constexpr double kShareOfTime = 0.01, kMostCredit = 1;
+constexpr double kShareOfTime = 0.005, kMostCredit = 1;
 
 // What is known of one pattern.
 struct Entry {
@@ -72,7 +72,7 @@ class SessionReplayer final : public Replayer {
     if (choice.lease) return Record(call, pattern, choice, stream->GetHandle());
     const Stopwatch stopwatch;
     ORT_RETURN_IF_ERROR(call.run_ordinarily());
-    ORT_RETURN_IF_ERROR(setting_->gpu.Wait(stream->GetHandle()));
+    if (!pattern.EndsWithWait(call.feeds.size())) ORT_RETURN_IF_ERROR(setting_->gpu.Wait(stream->GetHandle()));
     const double seconds = stopwatch.Seconds();
     const std::lock_guard<std::mutex> lock(mutex_);
     choice.entry->ordinary_seconds = std::min(choice.entry->ordinary_seconds, seconds);
@@ -101,6 +101,7 @@ class SessionReplayer final : public Replayer {
     const OrtDevice device = cuda->GetOrtDeviceByMemType(OrtMemTypeDefault);
     for (const auto& provider : state_.GetExecutionProviders()) {
       if (provider->IsGraphCaptureEnabled()) return "the caller has asked for ONNX Runtime's own graphs";
+      has_callers_stream_ |= provider->GetProviderOptions()["has_user_compute_stream"] == "1";
     }
     for (const OrtDevice& place : {device, cuda->GetOrtDeviceByMemType(OrtMemTypeCPUOutput)}) {
       const AllocatorPtr allocator = state_.GetAllocator(place);
@@ -125,16 +126,17 @@ class SessionReplayer final : public Replayer {
 
   // Null if this run asks for something that a replay does not do.
   const Stream* StreamFor(const Call& call) {
-    const auto option = [&](const char* key) { return call.options.config_options.GetConfigOrDefault(key, ""); };
-    const std::string unwaited = option(kOrtRunOptionsConfigDisableSynchronizeExecutionProviders);
-    if (call.options.terminate || state_.Profiler().IsEnabled() || !call.streams.p_ ||
-        !(unwaited.empty() || unwaited == "0") || option(kOrtRunOptionsConfigCudaGraphAnnotation) == "-1" ||
-        !option(kOrtRunOptionsConfigEnableMemoryArenaShrinkage).empty()) {
-      return nullptr;
+    if (call.options.terminate || state_.Profiler().IsEnabled() || !call.streams.p_) return nullptr;
+    for (const auto& [key, value] : call.options.config_options.configurations) {
+      if ((key == kOrtRunOptionsConfigDisableSynchronizeExecutionProviders && value != "0") ||
+          (key == kOrtRunOptionsConfigCudaGraphAnnotation && value == "-1") ||
+          (key == kOrtRunOptionsConfigEnableMemoryArenaShrinkage && !value.empty())) {
+        return nullptr;
+      }
     }
     const Stream* stream = nullptr;
     for (size_t i = 0; !stream && i < call.streams.p_->NumStreams(); ++i) stream = call.streams.p_->GetStream(i);
-    if (stream == nullptr || !setting_->gpu.IsTheCallers(stream->GetHandle())) return stream;
+    if (!stream || !has_callers_stream_ || !setting_->gpu.IsTheCallers(stream->GetHandle())) return stream;
     Note("the caller records its stream itself, or has made it in a green context");
     return nullptr;
   }
@@ -216,7 +218,7 @@ class SessionReplayer final : public Replayer {
     const std::lock_guard<std::mutex> lock(mutex_);
     Entry& entry = *choice.entry;
     // The first also starts CUDA's libraries, which says nothing of the cost of the next.
-    if (!is_first) Earn(trial.ordinary_seconds - stopwatch.Seconds());
+    if (!is_first) Earn(std::min(0.0, trial.ordinary_seconds - stopwatch.Seconds()));
     if (status.IsOK()) entry.ordinary_seconds = std::min(entry.ordinary_seconds, trial.ordinary_seconds);
     if (!trial.objection.empty()) {
       ++entry.failures;
@@ -261,6 +263,7 @@ class SessionReplayer final : public Replayer {
   std::optional<Roles> roles_;
   std::optional<Setting> setting_;  // Empty if the session never replays.
   std::array<Lane, kLanes>* lanes_ = nullptr;
+  bool has_callers_stream_ = false;
   std::atomic<size_t> runs_{0}, replayed_{0}, recordings_{0};
 
   mutable std::mutex mutex_;  // For all that follows, and for the entries themselves.

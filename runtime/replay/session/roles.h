@@ -4,9 +4,12 @@
 //
 // A decoder's length grows with each step, but GroupQueryAttention reads it on the GPU. The total that it gets on
 // the CPU only matters once that outgrows the cache. So until then such a total is left out of a run's pattern, and
-// a mask that is only summed and measured is filled up with zeros.
+// a mask that is only summed and measured is filled up with zeros. Phi-3 also compares the length with a
+// limit, to choose its rotary angles, so the zeros stop at that limit until the text has passed it.
 
 #pragma once
+
+#include <set>
 
 #include "core/framework/session_state.h"
 #include "jetson/kernels/size_limit.h"
@@ -52,6 +55,12 @@ class Roles {
     return found > 0 && found == caches_.size() ? room : 0;
   }
 
+  // The length to which a mask is filled up.
+  int64_t Padded(int64_t length, int64_t room) const {
+    const auto limit = limits_.lower_bound(length);
+    return limit == limits_.end() ? room : std::min(room, *limit);
+  }
+
  private:
   static constexpr size_t kPastKey = 3, kTotal = 6, kPositions = 9;
 
@@ -60,7 +69,7 @@ class Roles {
     return state_.GetOrtValueNameIdxMap().GetIdx(value->Name(), index).IsOK() ? index : -1;
   }
 
-  Role Judge(const NodeArg* input) const {
+  Role Judge(const NodeArg* input) {
     InlinedVector<SessionState::NodeInfo> readers;
     if (!state_.GetInputNodeInfo(input->Name(), readers).IsOK() || !readers.front().p_node) return Role::kUnused;
     if (readers.front().device->Type() == OrtDevice::GPU) return IsMask(input) ? Role::kMask : Role::kOnGpu;
@@ -81,25 +90,34 @@ class Roles {
            (inputs.size() <= kPositions || !inputs[kPositions]->Exists());
   }
 
-  bool IsOnlyTotal(const NodeArg* value) const {
+  // The value of a node's second input, if that is one constant on the CPU.
+  std::optional<int64_t> Operand(const Node& node) const {
+    const auto& constants = state_.GetConstantInitializedTensors();
+    const auto found = node.InputDefs().size() == 2 ? constants.find(IndexOf(node.InputDefs()[1])) : constants.end();
+    if (found == constants.end()) return std::nullopt;
+    const Tensor& tensor = found->second.Get<Tensor>();
+    const bool is_one = tensor.IsDataType<int64_t>() && tensor.Shape().Size() == 1;
+    if (!is_one || tensor.Location().device.Type() != OrtDevice::CPU) return std::nullopt;
+    return *tensor.Data<int64_t>();
+  }
+
+  bool IsOnlyTotal(const NodeArg* value, bool is_cast = false) {
     return EachUse(value, [&](const Node& node, size_t input) {
-      const bool picks = input == 0 && size_limit::IsOneOf(node, {"Cast", "Gather", "Slice", "Squeeze", "Unsqueeze",
-                                                                  "MemcpyFromHost", "MemcpyToHost"});
-      return picks ? IsOnlyTotal(node.OutputDefs()[0]) : TakesTotal(node, input);
+      if (input != 0) return TakesTotal(node, input);
+      if (node.OpType() == "Greater" && !is_cast && Operand(node)) {
+        limits_.insert(*Operand(node));
+        return true;
+      }
+      return size_limit::IsOneOf(node, {"Cast", "Gather", "Slice", "Squeeze", "Unsqueeze"}) &&
+             IsOnlyTotal(node.OutputDefs()[0], is_cast || node.OpType() == "Cast");
     });
   }
 
-  bool IsMask(const NodeArg* value) const {
-    return EachUse(value, [&](const Node& node, size_t input) {
+  bool IsMask(const NodeArg* value) {
+    return EachUse(value, [&](const Node& node, size_t) {
       if (node.OpType() == "Shape") return IsOnlyTotal(node.OutputDefs()[0]);
       if (node.OpType() == "Cast") return IsMask(node.OutputDefs()[0]);
-      if (node.OpType() != "ReduceSum" || input != 0 || node.InputDefs().size() != 2) return false;
-      const auto& constants = state_.GetConstantInitializedTensors();
-      const auto found = constants.find(IndexOf(node.InputDefs()[1]));
-      if (found == constants.end() || found->second.Get<Tensor>().Location().device.Type() != OrtDevice::CPU)
-        return false;
-      const auto axes = found->second.Get<Tensor>().DataAsSpan<int64_t>();
-      return axes.size() == 1 && (axes[0] == 1 || axes[0] == -1);
+      return node.OpType() == "ReduceSum" && (Operand(node) == 1 || Operand(node) == -1);
     });
   }
 
@@ -107,6 +125,7 @@ class Roles {
   std::unordered_multimap<const NodeArg*, std::pair<const Node*, size_t>> uses_;
   InlinedHashMap<int, Role> roles_;
   InlinedHashSet<int> caches_;
+  std::set<int64_t> limits_;
 };
 
 }  // namespace onnxruntime::replay

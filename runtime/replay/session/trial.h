@@ -1,6 +1,6 @@
 // Licensed under the MIT License.
 
-// The run in which a graph is made. It is carried out twice, ordinarily and as the new graph, and both must agree.
+// The run in which a graph is made. It is carried out ordinarily and as the new graph, and both must agree.
 
 #pragma once
 
@@ -28,10 +28,12 @@ class Trial {
     ORT_RETURN_IF_ERROR(Download(true, states));
     {
       const Watching watching(setting_.gpu, rehearsal_.crossings);
-      const Stopwatch stopwatch;
-      ORT_RETURN_IF_ERROR(call_.run_ordinarily());
-      ORT_RETURN_IF_ERROR(setting_.gpu.Wait(stream_));
-      ordinary_seconds = stopwatch.Seconds();
+      ORT_RETURN_IF_ERROR(RunTimed());
+    }
+    // One short run's time would be too rough to judge the graph by.
+    for (int run = 1; run < kTimedRuns && run * ordinary_seconds < kShortSeconds; ++run) {
+      ORT_RETURN_IF_ERROR(Undo(states));
+      ORT_RETURN_IF_ERROR(RunTimed());
     }
     ORT_RETURN_IF_ERROR(call_.streams.p_->CleanUp(true));
 
@@ -43,16 +45,31 @@ class Trial {
     }
     objection = status.IsOK() ? "" : status.ErrorMessage();
     if (status.IsOK()) return status;
-    ORT_RETURN_IF_ERROR(setting_.gpu.Wait(stream_));
-    call_.fetches = bound_;
-    ORT_RETURN_IF_ERROR(Restore(states));
+    ORT_RETURN_IF_ERROR(Undo(states));
     return call_.run_ordinarily();
   }
 
   std::string objection;
-  double ordinary_seconds = 0;
+  double ordinary_seconds = INFINITY;
 
  private:
+  static constexpr int kTimedRuns = 5;
+  static constexpr double kShortSeconds = 0.004;
+
+  Status RunTimed() {
+    const Stopwatch stopwatch;
+    ORT_RETURN_IF_ERROR(call_.run_ordinarily());
+    ORT_RETURN_IF_ERROR(setting_.gpu.Wait(stream_));
+    ordinary_seconds = std::min(ordinary_seconds, stopwatch.Seconds());
+    return Status::OK();
+  }
+
+  Status Undo(const std::vector<std::string>& states) const {
+    ORT_RETURN_IF_ERROR(setting_.gpu.Wait(stream_));
+    call_.fetches = bound_;
+    return Restore(states);
+  }
+
   Status Replay(Graph& graph, const std::vector<const void*>& fixed, const std::vector<std::string>& states) {
     ORT_RETURN_IF_ERROR(Download(false, rehearsal_.outputs));
     ORT_RETURN_IF_ERROR(Restore(states));

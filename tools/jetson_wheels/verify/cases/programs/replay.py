@@ -15,6 +15,12 @@ _DECODER = """(float[b,t,64] q, float[b,t,32] k, {length}, float[b,2,r,16] pk, f
 _FROM_MASK = """sum = ReduceSum <keepdims = 0> (mask, ones)  less = Sub (sum, ones)
     last = Cast <to = 6> (less)  sizes = Shape (mask)  size = Gather (sizes, one)
     total = Cast <to = 6> (size)"""
+# As Phi-3 chooses its rotary angles.
+_LIMIT = """ long = Greater (size, twenty)
+    factor = If (long) <
+        then_branch = a () => (float[1] p) { p = Constant <value_floats = [2.0]> () },
+        else_branch = b () => (float[1] m) { m = Constant <value_floats = [0.5]> () }>
+    scaled = Mul (q, factor)"""
 _BRANCHES = """y = If (c) <then_branch = a () => (float[n,8] p) { p = Sin (x) },
     else_branch = b () => (float[n,8] m) { m = Neg (x) }> }"""
 _TEXTS = {
@@ -35,6 +41,9 @@ _TEXTS = {
     "  y = Det (c) }",
     "random": _X + "(y) { noise = RandomUniformLike (x)  y = Add (x, noise) }",
     "mask": _DECODER.format(length="int64[b,m] mask", lengths=_FROM_MASK),
+    "mask with a limit": _DECODER.format(
+        length="int64[b,m] mask", lengths=_FROM_MASK + _LIMIT
+    ).replace("(q, k, k,", "(scaled, k, k,"),
     "total": _DECODER.format(length="int32[b] last, int32 total", lengths=""),
 }
 

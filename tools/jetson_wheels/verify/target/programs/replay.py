@@ -126,7 +126,7 @@ def _decoder(name: str, models: Models) -> None:
         binding.bind_ortvalue_output(f"n{letter}", cache)
     for total in range(1, ROOM + 1):
         feed = {"q": _random(2, 1, 64), "k": _random(2, 1, 32)}
-        if name == "mask":
+        if name != "total":
             feed["mask"] = np.ones((2, total), np.int64)
         else:
             feed.update(last=np.full(2, total - 1, np.int32), total=np.array(total, np.int32))
@@ -232,7 +232,7 @@ _CASES: list[Callable[[Models], None]] = [
     _sizes_as_an_input,
     *(partial(_state_in_place, place) for place in (_on_gpu, _on_host)),
     _moving_addresses,
-    *(partial(_decoder, name) for name in ("mask", "total")),
+    *(partial(_decoder, name) for name in ("mask", "mask with a limit", "total")),
     _sessions_come_and_go,
     _switches,
     _callers_stream,
