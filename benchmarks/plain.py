@@ -122,9 +122,8 @@ def main() -> int:
         options.models = Path(options.models or work).absolute()
         options.models.mkdir(parents=True, exist_ok=True)
         with multiprocessing.get_context("spawn").Pool(len(networks.NAMES)) as pool:
-            exports = pool.map_async(
-                partial(networks.export_missing, options.models), networks.NAMES
-            )
+            names = networks.NAMES if {"python", "cpp", "memory"} & set(options.part) else []
+            exports = pool.map_async(partial(networks.export_missing, options.models), names)
             if "loading" in options.part:
                 plain_jobs.write_large(Path(work))
             exports.get()
