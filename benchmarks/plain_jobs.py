@@ -86,16 +86,18 @@ def worst() -> Figures:
     """Each case's time with replay off, over its time by default. Recording is included."""
     import onnxruntime
 
-    rows = np.ones((20_000, 16), np.float32)
+    rows = np.ones((5000, 16), np.float32)
     small, single = _layers(8, 16), _model("(float[n,m] t0) => (float[n,m] y)", ["y = Sin (t0)"])
     large = onnxruntime.OrtValue.ortvalue_from_numpy(np.ones((4096, 1024), np.float32), "cuda")
 
     def plain(session: Any, x: Any) -> None:
         session.run(None, {"t0": x})
 
+    # A session has forgotten a shape long before it is its turn again.
+    sizes = [*range(1, 5000)] * 4
     cases: dict[str, tuple[Any, Any, list[Any]]] = {
-        "No shape comes again": (small, plain, [rows[:n] for n in range(1, 5000)]),
-        "Each shape comes twice": (small, plain, [rows[: n // 2] for n in range(2, 10_000)]),
+        "No shape comes again": (small, plain, [rows[:n] for n in sizes]),
+        "Each shape comes twice": (small, plain, [rows[:n] for n in sizes for _ in range(2)]),
         "40 shapes in turn": (small, plain, [rows[: 1 + n % 40] for n in range(5000)]),
         "One small node": (single, plain, [rows[:1]] * 20_000),
         "One node, whose output of 16 MB moves": (single, _bound, [large] * 50_000),

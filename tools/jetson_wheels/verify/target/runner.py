@@ -93,7 +93,7 @@ def _run(folder: Path, provider: str, case: dict[str, Any], result: dict[str, An
         outputs = session.run(None, feeds)
         if "outputs" in data:
             compare(outputs, decode(data["outputs"]), case["rtol"], case["atol"])
-        if "outputs" in data and provider != CPU:
+        if "outputs" in data and "runs_like" not in case:
             result["replay"] = replays.exercise(session, feeds, case["rtol"], case["atol"])
         if result.get("replay") == replays.REPLAYED:
             compare(session.run(None, feeds), decode(data["outputs"]), case["rtol"], case["atol"])
