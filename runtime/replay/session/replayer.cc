@@ -38,6 +38,13 @@ Mode ModeOf(const IExecutionProvider& cuda) {
   return option == kAuto || variable == kOff ? variable : option;
 }
 
+bool AsksForCudnnAttention(const IExecutionProvider& cuda) {
+  constexpr int kCudnnsBit = 8;
+  const std::string variable = Env::Default().GetEnvironmentVar("ORT_ENABLE_CUDNN_FLASH_ATTENTION");
+  return (std::stoi(cuda.GetProviderOptions().at("sdpa_kernel")) & kCudnnsBit) ||
+         !(variable.empty() || variable == "0");
+}
+
 class SessionReplayer final : public Replayer {
  public:
   SessionReplayer(const SessionState& state, const std::vector<std::shared_ptr<CustomRegistry>>& custom)
@@ -103,6 +110,7 @@ class SessionReplayer final : public Replayer {
       if (provider->IsGraphCaptureEnabled()) return "the caller has asked for ONNX Runtime's own graphs";
       has_callers_stream_ |= provider->GetProviderOptions()["has_user_compute_stream"] == "1";
     }
+    if (AsksForCudnnAttention(*cuda)) return "the kernels of cuDNN's attention last only as long as their thread";
     for (const OrtDevice& place : {device, cuda->GetOrtDeviceByMemType(OrtMemTypeCPUOutput)}) {
       const AllocatorPtr allocator = state_.GetAllocator(place);
       if (!allocator || allocator->Info().alloc_type != OrtArenaAllocator) return "the caller has its own allocator";
