@@ -163,6 +163,12 @@ void Recurrent(const Operands& o) {
   if (o.OnCpu() && kGates > 1) {
     o.NeedOf(0, o.Dim(0, 1) != 0 && (kGates == 4 || o.Dim(0, 0) != 0), "must not be empty");
   }
+  // The CPU's kernels check the rest themselves.
+  if (o.OnCpu() || !o.Running()) return;
+  o.NeedShape(3, {Directions(o), Times(hidden, 2 * kGates)});
+  o.NeedShape(4, {o.Dim(0, 1)});
+  o.NeedValues(4, 0, o.Dim(0, 0));
+  for (const int state : {5, 6}) o.NeedShape(state, {Directions(o), o.Dim(0, 1), hidden});
 }
 
 void DynamicQuantizeLstm(const Operands& o) {

@@ -43,6 +43,12 @@ class Graph {
 
   bool IsStale() const { return generation_ != lane_.generation; }
 
+  // Whether it moves one of the caller's tensors within the GPU, which an ordinary run never does.
+  bool CopiesOnGpu() const {
+    return std::any_of(slots_.begin(), slots_.end(),
+                       [&](const Slot& slot) { return slot.staged && slot.device == setting_.device; });
+  }
+
   // The call's outputs are those of an ordinary run. `fixed` has the addresses that may be used in place.
   Status Record(const Call& call, const Pattern& pattern, const std::vector<const void*>& fixed, Rehearsal& rehearsal) {
     if (!lane_.recorder) lane_.recorder = setting_.gpu.NewRecorder(setting_.device);

@@ -20,7 +20,7 @@ struct Lane {
     size_t size = 0;
   };
 
-  std::mutex mutex;  // For all that follows.
+  std::timed_mutex mutex;  // For all that follows.
   std::unique_ptr<Recorder> recorder;
   Block on_gpu, mapped;
   size_t generation = 0;        // A graph from an earlier one points to memory that is gone.
@@ -38,7 +38,7 @@ struct Lane {
 
   // The sessions that remain record their graphs again, in as much memory as they need.
   void Leave(const void* session) {
-    const std::lock_guard<std::mutex> lock(mutex);
+    const std::lock_guard<std::timed_mutex> lock(mutex);
     if (owner != session) return;
     ++generation;
     owner = nullptr;

@@ -56,12 +56,6 @@ struct Pattern {
     }
   }
 
-  // ORT itself waits for the GPU before it copies an output to the host's ordinary memory.
-  bool EndsWithWait(size_t inputs) const {
-    return std::any_of(ports.begin() + inputs, ports.end(),
-                       [](const Port& port) { return port.device == OrtDevice(); });
-  }
-
   static bool HoldsNumbers(const OrtValue& value) {
     return value.IsAllocated() && value.IsTensor() && !value.Get<Tensor>().IsDataTypeString();
   }

@@ -13,12 +13,16 @@ namespace onnxruntime::replay {
 namespace {
 
 constexpr const char* kVariable = "ORT_CUDA_REPLAY";
-constexpr size_t kMostPatterns = 512, kMostWithGraphs = 16;
-constexpr int kMostFailures = 3, kTimedReplays = 8;
-// A longer run gains nothing from launching faster, and the check would double it.
-constexpr double kLongestSeconds = 0.1;
-// Recordings are paid for from a share of the session's time, and from half of what replays have saved.
-constexpr double kShareOfTime = 0.005, kMostCredit = 1;
+constexpr size_t kMostPatterns = 512, kMostWithGraphs = 32;
+constexpr int kMostFailures = 3, kTimedReplays = 32;
+// Recordings are paid for from a share of the session's time, and from most of what replays have saved.
+constexpr double kShareOfTime = 0.01, kShareOfGain = 0.9, kMostCredit = 1;
+// A run waits a little for the lane that has its graph. The same graph in another lane is paid for in advance.
+constexpr std::chrono::milliseconds kPatience{1};
+constexpr double kCreditForAnotherLane = 0.02;
+// An ordinary run winds up while the GPU is still at work, which its measured time does not show. A graph that adds
+// work for the GPU must therefore win by this much.
+constexpr double kOverlapSeconds = 10e-6;
 
 // What is known of one pattern.
 struct Entry {
@@ -26,6 +30,7 @@ struct Entry {
   std::array<std::shared_ptr<Graph>, kLanes> graphs;
   double ordinary_seconds = INFINITY, replay_seconds = INFINITY;  // The best of each.
   int failures = 0, replays = 0;
+  bool is_new = true;
   size_t last_met = 0;
 
   bool HasGraph() const { return graphs != decltype(graphs){}; }
@@ -79,11 +84,8 @@ class SessionReplayer final : public Replayer {
     if (choice.lease) return Record(call, pattern, choice, stream->GetHandle());
     const Stopwatch stopwatch;
     ORT_RETURN_IF_ERROR(call.run_ordinarily());
-    if (!pattern.EndsWithWait(call.feeds.size())) ORT_RETURN_IF_ERROR(setting_->gpu.Wait(stream->GetHandle()));
-    const double seconds = stopwatch.Seconds();
     const std::lock_guard<std::mutex> lock(mutex_);
-    choice.entry->ordinary_seconds = std::min(choice.entry->ordinary_seconds, seconds);
-    Earn(kShareOfTime * seconds);
+    Earn(kShareOfTime * stopwatch.Seconds());
     return Status::OK();
   }
 
@@ -91,7 +93,7 @@ class SessionReplayer final : public Replayer {
   // With a graph it is a replay, with only a lease a recording, and otherwise an ordinary run.
   struct Choice {
     std::shared_ptr<Entry> entry;
-    std::unique_lock<std::mutex> lease;
+    std::unique_lock<std::timed_mutex> lease;
     size_t lane = 0;
     std::shared_ptr<Graph> graph;
     std::vector<const void*> fixed;
@@ -150,22 +152,40 @@ class SessionReplayer final : public Replayer {
   }
 
   Choice Choose(const Pattern& pattern) {
-    const std::lock_guard<std::mutex> lock(mutex_);
+    std::unique_lock<std::mutex> lock(mutex_);
     Choice choice;
     choice.entry = Meet(pattern);
     Entry& entry = *choice.entry;
-    for (choice.lane = 0; choice.lane < kLanes; ++choice.lane) {
+    const auto take = [&](size_t lane) {
+      choice.lane = lane;
+      return bool(choice.lease = {(*lanes_)[lane].mutex, std::try_to_lock});
+    };
+    const auto finds_graph = [&] {
       std::shared_ptr<Graph>& graph = entry.graphs[choice.lane];
-      if (!graph || !(choice.lease = {(*lanes_)[choice.lane].mutex, std::try_to_lock})) continue;
-      if (graph->IsStale()) graph = nullptr;
-      if ((choice.graph = graph)) return choice;
-      choice.lease = {};
+      if (graph && graph->IsStale()) graph = nullptr;
+      if (!graph) choice.lease = {};
+      return bool(choice.graph = graph);
+    };
+    if (std::exchange(entry.is_new, false)) return choice;
+    for (size_t lane = 0; lane < kLanes; ++lane) {
+      if (entry.graphs[lane] && take(lane) && finds_graph()) return choice;
     }
-    if (entry.ordinary_seconds > kLongestSeconds || entry.failures >= kMostFailures || credit_ < 0) return choice;
-    choice.fixed = entry.fixed;
-    for (choice.lane = 0; choice.lane < kLanes; ++choice.lane) {
-      if (entry.graphs[choice.lane]) continue;
-      if ((choice.lease = {(*lanes_)[choice.lane].mutex, std::try_to_lock})) break;
+    if (entry.failures < kMostFailures && credit_ >= (entry.HasGraph() ? kCreditForAnotherLane : 0)) {
+      choice.fixed = entry.fixed;
+      for (size_t lane = 0; lane < kLanes; ++lane) {
+        if (!entry.graphs[lane] && take(lane)) return choice;
+      }
+    }
+    if (!entry.HasGraph()) return choice;
+    for (choice.lane = 0; !entry.graphs[choice.lane];) ++choice.lane;
+    lock.unlock();
+    choice.lease = {(*lanes_)[choice.lane].mutex, kPatience};
+    lock.lock();
+    if (choice.lease) {
+      finds_graph();
+    } else {
+      // Time that is lost in this way soon pays for another lane.
+      Earn(std::chrono::duration<double>(kPatience).count());
     }
     return choice;
   }
@@ -205,9 +225,10 @@ class SessionReplayer final : public Replayer {
     const double seconds = stopwatch.Seconds();
     std::unique_lock<std::mutex> lock(mutex_);
     entry.replay_seconds = std::min(entry.replay_seconds, seconds);
-    Earn(kShareOfTime * seconds + std::max(0.0, entry.ordinary_seconds - entry.replay_seconds) / 2);
+    Earn(kShareOfTime * seconds + kShareOfGain * std::max(0.0, entry.ordinary_seconds - entry.replay_seconds));
     const bool is_judged = entry.replays < kTimedReplays && ++entry.replays == kTimedReplays;
-    const bool is_slower = is_judged && entry.replay_seconds > 1.02 * entry.ordinary_seconds;
+    const double handicap = is_judged && choice.graph->CopiesOnGpu() ? kOverlapSeconds : 0;
+    const bool is_slower = is_judged && entry.replay_seconds + handicap > 1.02 * entry.ordinary_seconds;
     lock.unlock();
     if (is_slower) GiveUp(entry, "a replay is slower than an ordinary run");
     return Status::OK();

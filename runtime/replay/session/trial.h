@@ -30,6 +30,10 @@ class Trial {
       const Watching watching(setting_.gpu, rehearsal_.crossings);
       ORT_RETURN_IF_ERROR(RunTimed());
     }
+    if (ordinary_seconds > kLongestSeconds) {
+      objection = "a run takes too long to gain from a graph";
+      return Status::OK();
+    }
     // One short run's time would be too rough to judge the graph by.
     for (int run = 1; run < kTimedRuns && run * ordinary_seconds < kShortSeconds; ++run) {
       ORT_RETURN_IF_ERROR(Undo(states));
@@ -53,8 +57,8 @@ class Trial {
   double ordinary_seconds = INFINITY;
 
  private:
-  static constexpr int kTimedRuns = 5;
-  static constexpr double kShortSeconds = 0.004;
+  static constexpr int kTimedRuns = 4;
+  static constexpr double kShortSeconds = 0.004, kLongestSeconds = 0.1;
 
   Status RunTimed() {
     const Stopwatch stopwatch;

@@ -120,6 +120,10 @@ def cases() -> Iterator[Regression]:
         for number, ((model, feeds), words) in enumerate(family()):
             name = f"{family.__name__[1:]}-{number}-{model.graph.node[0].op_type}"
             yield refused(name, model, words, feeds, providers=providers)
+    for op, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
+        layer = ones(1, 6, 2), ones(1, gates, 2), ones(1, gates, 1), None
+        model, feeds = single(op, *layer, i32([1, 1, 1]), hidden_size=1)
+        yield refused(f"{op}-lengths", model, "must have size 6", feeds, providers=[CUDA])
     padding = single("ms.RemovePadding", ones(2, 2, 4), i32([2**30, -9]), outputs=4)
     yield survives("RemovePadding", *padding, providers=[CUDA])
     groups = ones(1, 16), _bytes(1, 1, 8), ones(1), None, i32([2**30] * 16)

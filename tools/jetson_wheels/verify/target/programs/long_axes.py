@@ -19,6 +19,8 @@ SHORT = 720
 # The longer is past 65,535 tiles of 32.
 LENGTHS = (2_100_000, 66_000)
 MOST_ELEMENTS = 40_000_000
+# Its attention compares each token with every other, so it gets only the shorter length.
+QUADRATIC = "FusedProjections"
 LIMITS = (
     "A size is outside what this CUDA kernel can launch",
     "takes tensors of up to",
@@ -74,7 +76,8 @@ def _lengthen(case: dict[str, Any], session: Any, small: list[Any], axes: dict[s
     feeds = case["inputs"]
     name, axis = next(iter(axes.items()))
     largest = max(x.size for x in (*feeds.values(), *small))
-    counts = (length // feeds[name].shape[axis] + 1 for length in LENGTHS)
+    lengths = LENGTHS[case["summary"].startswith(QUADRATIC) :]
+    counts = (length // feeds[name].shape[axis] + 1 for length in lengths)
     times = next((count for count in counts if count * largest <= MOST_ELEMENTS), None)
     if times is None:
         return ""
