@@ -236,7 +236,9 @@ class SessionReplayer final : public Replayer {
 
   Status Record(const Call& call, const Pattern& pattern, Choice& choice, StreamHandle stream) {
     const Stopwatch stopwatch;
-    const auto graph = std::make_shared<Graph>(*setting_, (*lanes_)[choice.lane]);
+    Lane& lane = (*lanes_)[choice.lane];
+    const size_t generation = lane.generation;
+    const auto graph = std::make_shared<Graph>(*setting_, lane);
     Trial trial(*setting_, call, pattern, stream);
     const Status status = trial.Run(*graph, choice.fixed);
     const bool is_first = recordings_++ == 0;
@@ -246,8 +248,9 @@ class SessionReplayer final : public Replayer {
 
     const std::lock_guard<std::mutex> lock(mutex_);
     Entry& entry = *choice.entry;
-    // The first also starts CUDA's libraries, which says nothing of the cost of the next.
-    if (!is_first) Earn(std::min(0.0, trial.ordinary_seconds - stopwatch.Seconds()));
+    // To start CUDA's libraries or to enlarge a lane is rare, and says nothing of the cost of the next recording.
+    const bool is_rare = is_first || (trial.objection.empty() && lane.generation != generation);
+    if (!is_rare) Earn(std::min(0.0, trial.ordinary_seconds - stopwatch.Seconds()));
     if (status.IsOK()) entry.ordinary_seconds = std::min(entry.ordinary_seconds, trial.ordinary_seconds);
     if (!trial.objection.empty()) {
       ++entry.failures;
