@@ -122,7 +122,9 @@ def cases() -> Iterator[Regression]:
             yield refused(name, model, words, feeds, providers=providers)
     for op, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
         layer = ones(1, 6, 2), ones(1, gates, 2), ones(1, gates, 1), None
-        model, feeds = single(op, *layer, i32([1, 1, 1]), hidden_size=1)
+        # cuDNN has only this form of a GRU.
+        form: dict[str, Any] = {"linear_before_reset": 1} if op == "GRU" else {}
+        model, feeds = single(op, *layer, i32([1, 1, 1]), hidden_size=1, **form)
         yield refused(f"{op}-lengths", model, "must have size 6", feeds, providers=[CUDA])
     padding = single("ms.RemovePadding", ones(2, 2, 4), i32([2**30, -9]), outputs=4)
     yield survives("RemovePadding", *padding, providers=[CUDA])
