@@ -103,8 +103,9 @@ def check(folder: Path, device: str) -> bool:
             faults.append("chooses other tokens than the CPU")
     shown = (f"{source} {' '.join(f'{e:.4f}' for e in found)}" for source, found in errors.items())
     print(f"{folder.name:18} {', '.join(faults) or 'ok'}: error against {'; '.join(shown)}")
-    if device == "cuda" and not decoder.session.get_run_counts()["replayed"]:
-        print(f"  no step replayed: {decoder.session.get_replay_obstacle() or 'no shape returned'}")
+    session: Any = decoder.session  # only our wheels have these methods
+    if device == "cuda" and not session.get_run_counts()["replayed"]:
+        print(f"  no step replayed: {session.get_replay_obstacle() or 'no shape returned'}")
     return not faults
 
 
