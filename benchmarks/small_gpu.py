@@ -42,7 +42,7 @@ def jobs(options: argparse.Namespace, wheel: str) -> dict[Key, Job]:
         found["footprint", wheel, name] = partial(changing_jobs.footprint, folder, name)
         if wheel == NOW:
             found["torch", wheel, name] = partial(steady_jobs.by_torch, name, sms)
-    if networks.YOLO in names:
+    if networks.YOLO in names and wheel == NOW:  # an earlier one may take seconds for each change
         found["cameras", wheel, ""] = partial(changing_jobs.cameras, folder)
     for model in options.speech:
         # An earlier wheel may take seconds for each length.
