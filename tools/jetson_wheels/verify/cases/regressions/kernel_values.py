@@ -1,7 +1,9 @@
 """Valid models on which a kernel of ORT 1.21 gives a wrong value or crashes."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import erf, inf, nan
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,25 @@ def _pools() -> Iterator[Regression]:
         y = np.full((1, 1, *[1] * rank), -inf, np.float32)
         indexed = single("MaxPool", x, outputs=2, kernel_shape=[2] * rank)
         yield gives(f"pool-index-{rank}d", *indexed, [y, np.zeros(y.shape, np.int64)])
+
+
+def _halves_on_the_cpu() -> Iterator[Regression]:
+    """Arm has kernels of its own for these. In a sum of halves, 2048 and 1 make 2048."""
+    one, long = partial(ones, dtype=np.float16), 4096
+    bits: dict[str, Any] = {"K": long, "N": 16, "block_size": 32, "constant": True}
+    nines = np.full((16, long // 32, 16), 0x99, np.uint8), one(16 * long // 32)
+    past_the_end: dict[str, Any] = {"ceil_mode": 1, "count_include_pad": 1, "strides": [2]}
+    for case, outputs in (
+        (single("GlobalAveragePool", one(1, 1, long)), [one(1, 1, 1)]),
+        (single("AveragePool", one(1, 1, 3), kernel_shape=[2], **past_the_end), [one(1, 1, 2)]),
+        (
+            single("MaxPool", one(1, 1, 1), outputs=2, kernel_shape=[1]),
+            [one(1, 1, 1), i64([[[0]]])],
+        ),
+        (single("Conv", one(1, long, 1), one(1, long, 1)), [one(1, 1, 1) * long]),
+        (single("ms.MatMulNBits", one(1, 1, long), *nines, **bits), [one(1, 1, 16) * long]),
+    ):
+        yield gives(f"{case[0].graph.node[0].op_type}-in-half", *case, outputs, providers=[CPU])
 
 
 def _infinities() -> Iterator[Regression]:
@@ -179,6 +200,7 @@ def cases() -> Iterator[Regression]:
         yield gives(f"{operator}-empty-batch", *attention, [x], providers=[CUDA])
     for family in (
         _pools,
+        _halves_on_the_cpu,
         _infinities,
         _arithmetic,
         _integers,
