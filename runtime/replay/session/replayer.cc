@@ -15,6 +15,9 @@ namespace {
 constexpr const char* kVariable = "ORT_CUDA_REPLAY";
 constexpr size_t kMostPatterns = 512, kMostWithGraphs = 32;
 constexpr int kMostFailures = 3, kTimedReplays = 32;
+// To look a pattern up takes a few percent of the shortest runs. After this many in a row that can never have a
+// graph, only one run in this many is looked up.
+constexpr size_t kMostInVain = 32;
 // Recordings are paid for from a share of the session's time, and from most of what replays have saved.
 constexpr double kShareOfTime = 0.01, kShareOfGain = 0.9, kMostCredit = 1;
 // A run waits a little for the lane that has its graph. The same graph in another lane is paid for in advance.
@@ -69,8 +72,8 @@ class SessionReplayer final : public Replayer {
   }
 
   Status Run(const Call& call) override {
-    ++runs_;
-    const Stream* stream = setting_ ? StreamFor(call) : nullptr;
+    const bool is_looked_up = ++runs_ % kMostInVain == 0 || in_vain_ < kMostInVain;
+    const Stream* stream = setting_ && is_looked_up ? StreamFor(call) : nullptr;
     if (stream == nullptr) return call.run_ordinarily();
     call.fetches.resize(call.manager.GetFeedsFetchesInfo().output_names.size());
     const Pattern pattern(call, *roles_, setting_->device);
@@ -156,6 +159,7 @@ class SessionReplayer final : public Replayer {
     Choice choice;
     choice.entry = Meet(pattern);
     Entry& entry = *choice.entry;
+    in_vain_ = entry.failures >= kMostFailures && !entry.HasGraph() ? in_vain_ + 1 : 0;
     const auto take = [&](size_t lane) {
       choice.lane = lane;
       return bool(choice.lease = {(*lanes_)[lane].mutex, std::try_to_lock});
@@ -296,7 +300,7 @@ class SessionReplayer final : public Replayer {
   std::optional<Setting> setting_;  // Empty if the session never replays.
   std::array<Lane, kLanes>* lanes_ = nullptr;
   bool has_callers_stream_ = false;
-  std::atomic<size_t> runs_{0}, replayed_{0}, recordings_{0};
+  std::atomic<size_t> runs_{0}, replayed_{0}, recordings_{0}, in_vain_{0};
 
   mutable std::mutex mutex_;  // For all that follows, and for the entries themselves.
   std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;

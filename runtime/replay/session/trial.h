@@ -85,10 +85,17 @@ class Trial {
     }
     ORT_RETURN_IF_ERROR(graph.Start(call_, stream_));
     ORT_RETURN_IF_ERROR(graph.Finish(call_, stream_));
-    std::vector<std::string> replayed;
-    ORT_RETURN_IF_ERROR(Download(false, replayed));
-    for (size_t i = 0; i < replayed.size(); ++i) {
-      const std::string &found = replayed[i], &wanted = rehearsal_.outputs[i];
+    std::string copy;
+    for (size_t i = 0; i < bound_.size(); ++i) {
+      const std::string& wanted = rehearsal_.outputs[i];
+      if (wanted.empty()) continue;
+      std::string_view found(static_cast<const char*>(Output(i).DataRaw()), wanted.size());
+      if (Output(i).Location().device.Type() != OrtDevice::CPU) {
+        copy.resize(found.size());
+        ORT_RETURN_IF_ERROR(setting_.gpu.Copy(copy.data(), found.data(), found.size(), stream_));
+        ORT_RETURN_IF_ERROR(setting_.gpu.Wait(stream_));
+        found = copy;
+      }
       if (found != wanted && !Near<float>(i, found, wanted) && !Near<double>(i, found, wanted) &&
           !Near<MLFloat16>(i, found, wanted) && !Near<BFloat16>(i, found, wanted)) {
         return Objection("a replay differs from an ordinary run");
@@ -136,9 +143,9 @@ class Trial {
 
   // The same kernels run both ways, but the order of their atomic additions can differ.
   template <typename T>
-  bool Near(size_t index, const std::string& found, const std::string& wanted) const {
+  bool Near(size_t index, std::string_view found, std::string_view wanted) const {
     if (!Output(index).IsDataType<T>()) return false;
-    const auto at = [](const std::string& bytes, size_t offset) {
+    const auto at = [](std::string_view bytes, size_t offset) {
       T value;
       memcpy(static_cast<void*>(&value), bytes.data() + offset, sizeof(T));
       return static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(value);

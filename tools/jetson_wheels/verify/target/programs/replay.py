@@ -116,6 +116,26 @@ def _moving_addresses(models: Models) -> None:
     _has_replayed(gpu, 6)
 
 
+def _after_runs_in_vain(models: Models) -> None:
+    """To copy four tensors for two nodes is slower. The session must still notice other shapes."""
+    gpu, cpu = _pair(models["state"])
+    kept = []
+    for _ in range(10 * RUNS):
+        binding = gpu.io_binding()
+        for name in "xs":
+            kept.append(_on_gpu(_random(2, 8)))
+            binding.bind_ortvalue_input(name, kept[-1])
+        for name in "yt":
+            binding.bind_output(name, "cuda")
+        gpu.run_with_iobinding(binding)
+        kept.append(binding)
+    so_far = gpu.get_run_counts()[REPLAYED]
+    for _ in range(100 * RUNS):
+        feed = {"x": _random(3, 8), "s": _random(3, 8)}
+        _same(gpu.run(None, feed), cpu.run(None, feed))
+    _has_replayed(gpu, so_far + 3)
+
+
 def _decoder(name: str, models: Models) -> None:
     gpu, cpu = _pair(models[name])
     binding, caches = gpu.io_binding(), [np.zeros((2, 2, ROOM, 16), np.float32)] * 2
@@ -232,6 +252,7 @@ _CASES: list[Callable[[Models], None]] = [
     _sizes_as_an_input,
     *(partial(_state_in_place, place) for place in (_on_gpu, _on_host)),
     _moving_addresses,
+    _after_runs_in_vain,
     *(partial(_decoder, name) for name in ("mask", "mask with a limit", "total")),
     _sessions_come_and_go,
     _switches,
