@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,15 +49,16 @@ def _serve(pipe: Any, name: str, load: Callable[[], Run]) -> None:
         run(x)
     host, gpu = meter.read()
     pipe.send((None if gpu is None else host + gpu, run(x)[0]))
-    while True:
-        pipe.recv()
-        times: list[float] = []
-        end = time.perf_counter() + 0.2
-        while len(times) < 13 or time.perf_counter() < end:
-            start = time.perf_counter()
-            run(x)
-            times.append(time.perf_counter() - start)
-        pipe.send(statistics.median(times[len(times) // 4 :]) * 1000)
+    with suppress(EOFError):  # the parent has finished
+        while True:
+            pipe.recv()
+            times: list[float] = []
+            end = time.perf_counter() + 0.2
+            while len(times) < 13 or time.perf_counter() < end:
+                start = time.perf_counter()
+                run(x)
+                times.append(time.perf_counter() - start)
+            pipe.send(statistics.median(times[len(times) // 4 :]) * 1000)
 
 
 def plain(model: Path, baseline: Path | None) -> Run:

@@ -160,19 +160,19 @@ def chat(folder: Path) -> Figures:
     }
 
     def measure() -> dict[str, float]:
-        times, said = {}, []
-        for name, step in steps.items():
-            tokens, spent = [1], []
-            for _ in range(300):
-                start = time.perf_counter()
-                best = int(step(tokens[-1])[0, -1].astype(np.float32).argmax())
-                spent.append(1000 * (time.perf_counter() - start))
-                tokens.append(best % decode.INPUT_WORDS)
-            times[name] = statistics.median(spent)
-            said.append(tokens)
-        if said.count(said[0]) != len(said):
+        said = {name: [1] for name in steps}
+        spent: dict[str, list[float]] = {name: [] for name in steps}
+        # They take turns, so that a drift of the host's speed touches all alike.
+        for _ in range(30):
+            for name, step in steps.items():
+                for _ in range(10):
+                    start = time.perf_counter()
+                    best = int(step(said[name][-1])[0, -1].astype(np.float32).argmax())
+                    spent[name].append(1000 * (time.perf_counter() - start))
+                    said[name].append(best % decode.INPUT_WORDS)
+        if len(set(map(tuple, said.values()))) > 1:
             raise RuntimeError("the three ways chose different tokens")
-        return times
+        return {name: statistics.median(times) for name, times in spent.items()}
 
     return measure
 
