@@ -27,3 +27,11 @@ def test_the_estimate_pairs_whole_batches_and_counts_what_is_left_out():
     assert sample.estimate(kept, seconds, {}) == (120, 40)
     assert sample.estimate(kept, seconds, {tuned[0].output: 14}) == (150, 50)
     assert sample.estimate(left_out, seconds, {}) == (24, 0)
+
+
+def test_a_draw_of_our_own_files_says_nothing_of_those_that_both_builds_have():
+    ours = [job(f"onnxruntime_providers/{n}.cc.o", f"jetson/{n}") for n in range(20)]
+    both, baseline = job("onnxruntime_providers/both.cc.o", "both"), job("both.o", "both")
+    seconds = dict.fromkeys([*ours, both, baseline], 5)
+    parts = sample.strata([*ours, both], [baseline], seed=1, seconds=1, guess=lambda job: 1)
+    assert [sample.estimate(part, seconds, {}) for part in parts] == [(5, 5), (0, 100)]

@@ -28,8 +28,10 @@ class Stratum:
     baseline_sample: list[Job]
 
 
-def _part(job: Job) -> str:
+def _part(job: Job, counterparts: list[Job]) -> str:
     """Jobs that gain alike belong together, or one draw would misjudge the others."""
+    if not counterparts:
+        return "files that only our build has"
     name = part_of(job.output)
     changed = len(job.sources) > 1 or targets.tables()["parts"][name].get("pruned")
     return name if changed else "files that compile alone, unchanged"
@@ -57,8 +59,9 @@ def strata(
         return [other for job in jobs for name in job.sources for other in by_source.get(name, [])]
 
     found = []
-    for name in sorted({_part(job) for job in tuned}):
-        jobs = [job for job in tuned if _part(job) == name]
+    parts = {job: _part(job, counterparts([job])) for job in tuned}
+    for name in sorted(set(parts.values())):
+        jobs = [job for job in tuned if parts[job] == name]
         sample = _draw(jobs, seconds, guess, f"{seed} {name}")
         found.append(Stratum(name, jobs, counterparts(jobs), sample, counterparts(sample)))
     kept = set(counterparts(tuned))
