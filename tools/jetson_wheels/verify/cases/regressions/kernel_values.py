@@ -105,6 +105,15 @@ def _integers() -> Iterator[Regression]:
             yield refused(f"{operator}-{dtype}-by-zero", model, "by zero", feeds)
     norm = single("ReduceL2", i32([300_000, 400_000]))
     yield gives("integer-norm", *norm, [i32([500_000])], providers=[CPU])
+    # Where these have no kernel, ONNX's body for the operator could take their place.
+    for operator, each in (("L1", [3, 4]), ("L2", [3, 4]), ("SumSquare", [9, 16])):
+        for dtype in ("float16", "float64", "int64"):
+            kept = single(f"Reduce{operator}", np.array([3, -4], dtype), noop_with_empty_axes=1)
+            name, y = f"{operator}-{dtype}-with-no-axis", np.array(each, dtype)
+            yield gives(name, *kept, [y], providers=[CPU])
+    after = single("LRN", f32([1e6, 1, 1]).reshape(1, 3, 1, 1), size=1, alpha=1.0, beta=1.0)
+    y = f32([1e-6, 0.5, 0.5]).reshape(1, 3, 1, 1)
+    yield gives("lrn-after-a-large-channel", *after, [y], providers=[CPU])
     mean = single("ReduceMean", i32([2_000_000_000] * 3))
     yield gives("integer-mean", *mean, [i32([2_000_000_000])], providers=[CPU])
     steps = single("Range", i32(-2_000_000_000), i32(2_000_000_000), i32(1_500_000_000))
