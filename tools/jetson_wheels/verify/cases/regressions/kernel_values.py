@@ -108,9 +108,9 @@ def _integers() -> Iterator[Regression]:
     # Where these have no kernel, ONNX's body for the operator could take their place.
     for operator, each in (("L1", [3, 4]), ("L2", [3, 4]), ("SumSquare", [9, 16])):
         for dtype in ("float16", "float64", "int64"):
-            kept = single(f"Reduce{operator}", np.array([3, -4], dtype), noop_with_empty_axes=1)
+            node = single(f"Reduce{operator}", np.array([3, -4], dtype), noop_with_empty_axes=1)
             name, y = f"{operator}-{dtype}-with-no-axis", np.array(each, dtype)
-            yield gives(name, *kept, [y], providers=[CPU])
+            yield gives(name, *node, [y], providers=[CPU])
     after = single("LRN", f32([1e6, 1, 1]).reshape(1, 3, 1, 1), size=1, alpha=1.0, beta=1.0)
     y = f32([1e-6, 0.5, 0.5]).reshape(1, 3, 1, 1)
     yield gives("lrn-after-a-large-channel", *after, [y], providers=[CPU])
