@@ -47,6 +47,18 @@ def _halves_on_the_cpu() -> Iterator[Regression]:
         yield gives(f"{case[0].graph.node[0].op_type}-in-half", *case, outputs, providers=[CPU])
 
 
+def _sums_on_the_cpu() -> Iterator[Regression]:
+    # Where these have no kernel, ONNX's body for the operator could take their place.
+    for operator, each in (("L1", [3, 4]), ("L2", [3, 4]), ("SumSquare", [9, 16])):
+        for dtype in ("float16", "float64", "int64"):
+            node = single(f"Reduce{operator}", np.array([3, -4], dtype), noop_with_empty_axes=1)
+            name, y = f"{operator}-{dtype}-with-no-axis", np.array(each, dtype)
+            yield gives(name, *node, [y], providers=[CPU])
+    after = single("LRN", f32([1e6, 1, 1]).reshape(1, 3, 1, 1), size=1, alpha=1.0, beta=1.0)
+    y = f32([1e-6, 0.5, 0.5]).reshape(1, 3, 1, 1)
+    yield gives("lrn-after-a-large-channel", *after, [y], providers=[CPU])
+
+
 def _infinities() -> Iterator[Regression]:
     x = f32([nan, 0.5, -inf] * 13)
     yield gives("erf-of-nan", *single("Erf", x), [f32([erf(value) for value in x])])
@@ -105,15 +117,6 @@ def _integers() -> Iterator[Regression]:
             yield refused(f"{operator}-{dtype}-by-zero", model, "by zero", feeds)
     norm = single("ReduceL2", i32([300_000, 400_000]))
     yield gives("integer-norm", *norm, [i32([500_000])], providers=[CPU])
-    # Where these have no kernel, ONNX's body for the operator could take their place.
-    for operator, each in (("L1", [3, 4]), ("L2", [3, 4]), ("SumSquare", [9, 16])):
-        for dtype in ("float16", "float64", "int64"):
-            node = single(f"Reduce{operator}", np.array([3, -4], dtype), noop_with_empty_axes=1)
-            name, y = f"{operator}-{dtype}-with-no-axis", np.array(each, dtype)
-            yield gives(name, *node, [y], providers=[CPU])
-    after = single("LRN", f32([1e6, 1, 1]).reshape(1, 3, 1, 1), size=1, alpha=1.0, beta=1.0)
-    y = f32([1e-6, 0.5, 0.5]).reshape(1, 3, 1, 1)
-    yield gives("lrn-after-a-large-channel", *after, [y], providers=[CPU])
     mean = single("ReduceMean", i32([2_000_000_000] * 3))
     yield gives("integer-mean", *mean, [i32([2_000_000_000])], providers=[CPU])
     steps = single("Range", i32(-2_000_000_000), i32(2_000_000_000), i32(1_500_000_000))
@@ -210,6 +213,7 @@ def cases() -> Iterator[Regression]:
     for family in (
         _pools,
         _halves_on_the_cpu,
+        _sums_on_the_cpu,
         _infinities,
         _arithmetic,
         _integers,
