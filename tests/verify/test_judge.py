@@ -33,7 +33,7 @@ def failed(status, detail="why"):
 
 
 def test_an_error_is_excused_by_its_case_and_its_words_and_a_wrong_value_never():
-    stage = Stage("", "CUDA", "", {"known": "passed", "new": "passed"}, {"kn*": "no empty axis"})
+    stage = Stage("", "CUDA", "", {"known": "passed", "new": "passed"}, [("kn*", "no empty axis")])
     refusal = failed("error", "Reduce: no empty axis")
     report, found = judge.verdict(stage, {"known": refusal, "new": PARTLY}, "here")
     assert ("1 refused, as expected: no empty axis" in report, found) == (True, [])
@@ -74,7 +74,7 @@ def test_the_differential_test_needs_enough_cases_of_every_operator_on_the_gpu()
 
 
 def test_the_differential_test_excuses_only_the_listed_errors():
-    stage = Stage("", "CPU", "", excused={"GRU-*": "no double"}, least=0)
+    stage = Stage("", "CPU", "", excused=[("GRU-*", "no double")], least=0)
     assert not faults(stage, **{"GRU-0-0": failed("error", "it has no double")})
     assert faults(stage, **{"GRU-0-0": failed("error")})
     assert faults(stage, **{"GRU-0-0": failed("wrong", "no double")})

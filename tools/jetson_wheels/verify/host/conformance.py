@@ -69,7 +69,7 @@ def stages(folder: Path, runtime: Runtime, provider: str) -> Iterator[Stage]:
             provider,
             title,
             reference=_with_pypi(tests, source, runtime),
-            excused=line.refused_on_cuda if on_gpu else {},
+            excused=list(line.refused_on_cuda.items()) if on_gpu else [],
             floor=floors.get(tests.name, {}),
             plain=sorted(name for name, case in described.items() if case.get("plain")),
             also_without_gpu=on_gpu,

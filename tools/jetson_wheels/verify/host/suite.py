@@ -158,7 +158,7 @@ def drawn_operators(
     claim = f"differential cases of seed {request.seed}"
     whole = request.gpu and not request.only and cases >= differential.CASES
     least, provider = differential.LEAST if whole else 0, request.providers[-1]
-    excused = verdicts.errors(refereed.target.ort) if refereed else {}
+    excused = verdicts.errors(refereed.target.ort) if refereed else []
     return Stage(
         "differential", provider, claim, excused=excused, least=least, also_without_gpu=request.gpu
     )

@@ -27,9 +27,10 @@ def read(line: str) -> Table:
     return read_toml(path_of(line))
 
 
-def errors(line: str) -> dict[str, str]:
-    """The errors that the differential test excuses, by the pattern of their cases."""
-    return dict(read(line)["errors"]) if path_of(line).exists() else {}
+def errors(line: str) -> list[tuple[str, str]]:
+    """The errors that the differential test excuses: the pattern of their cases, and words."""
+    table = read(line)["errors"] if path_of(line).exists() else {}
+    return [(pattern, words) for pattern, listed in table.items() for words in listed]
 
 
 def schemas_in(python: list[str], scratch: Path) -> Schemas:

@@ -61,7 +61,7 @@ class Stage:
     # Each case's status with PyPI's CPU wheel. Without these, every case must pass.
     reference: dict[str, str] = field(default_factory=dict)
     # Patterns of the cases that ORT's own kernel refuses, with words that its error must have.
-    excused: dict[str, str] = field(default_factory=dict)
+    excused: list[tuple[str, str]] = field(default_factory=list)
     # The status that each of these cases must reach.
     floor: dict[str, str] = field(default_factory=dict)
     # The cases that are counted apart, and none of which may give a wrong value.
@@ -188,7 +188,7 @@ def _against_pypi(stage: Stage, ours: dict[str, str], where: str) -> tuple[str, 
 def _is_excused(stage: Stage, name: str, result: dict[str, Any]) -> bool:
     return result["status"] == "error" and any(
         fnmatch.fnmatchcase(name, pattern) and words in result["detail"]
-        for pattern, words in stage.excused.items()
+        for pattern, words in stage.excused
     )
 
 
@@ -267,7 +267,7 @@ def verdict(stage: Stage, found: dict[str, Any], where: str) -> tuple[str, list[
         report = f"{count} {stage.claim} on {stage.provider}, {where}"
         outcomes = [result["outcome"] for result in found.values() if "outcome" in result]
         report += f": {_counts(outcomes)}" * bool(outcomes)
-    for pattern, words in stage.excused.items():
+    for pattern, words in stage.excused:
         errors = [name for name in fnmatch.filter(missed, pattern) if ours[name] == "error"]
         refused = [name for name in errors if words in found[name].get("detail", "")]
         missed = [name for name in missed if name not in refused]
